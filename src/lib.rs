@@ -1,32 +1,19 @@
 //! A KEDA external scaler that reports the backlog that more workers could fix.
 //!
 //! The product is the `jobweir` command; see the README. The library exposes only its entry point.
+//! docs/architecture.md describes the nine folders, and the order in which they may import each other.
 
-mod act;
-mod azure;
-mod catalog;
+mod api;
 mod cli;
-mod discover;
-#[cfg(any(test, fuzzing))]
-#[doc(hidden)]
-#[allow(clippy::missing_panics_doc, reason = "a panic is what it looks for")]
-pub mod fuzz;
-mod grpc;
-mod http;
-mod kubernetes;
-mod listener;
-mod migrate;
-mod policy;
-mod publish;
-mod queue;
-mod quota;
-mod report;
-mod sample;
-mod service;
-mod settings;
+mod config;
+mod control;
+mod engine;
+mod model;
+mod platforms;
 mod sim;
-mod store;
-mod track;
-mod yaml;
+mod sources;
 
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use cli::fuzz;
 pub use cli::run;

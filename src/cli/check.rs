@@ -6,10 +6,12 @@ use clap::{Args, builder::BoolishValueParser};
 
 use super::{ConfigOptions, Failure, manifests, print};
 use crate::{
-    catalog::{Caller, Error},
-    policy::plural,
-    service::{Service, Trigger},
-    settings::{Keys, ManifestTrigger},
+    config::{Keys, ManifestTrigger},
+    engine::{
+        catalog::{Caller, Error},
+        service::{Service, Trigger},
+    },
+    model::plural,
 };
 
 #[derive(Args)]

@@ -9,12 +9,15 @@ use tonic::transport::Channel;
 
 use super::{Failure, print, serve, simulate};
 use crate::{
-    grpc::{
-        self, METRIC_NAME,
-        proto::{GetMetricsRequest, ScaledObjectRef, external_scaler_client::ExternalScalerClient},
+    api::{
+        grpc,
+        grpc::{
+            METRIC_NAME,
+            proto::{GetMetricsRequest, ScaledObjectRef, external_scaler_client::ExternalScalerClient},
+        },
     },
-    policy::{Figure, Positive, Reading},
-    service::Service,
+    engine::service::Service,
+    model::{Figure, Positive, Reading},
     sim::{Outcome, Scenario, seconds},
 };
 

@@ -11,7 +11,7 @@ use super::{
     startup::Loaded,
     tuning,
 };
-use crate::{act, http};
+use crate::{api::http, engine::drive};
 
 #[derive(Args)]
 pub struct Options {
@@ -45,7 +45,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     // Nothing needs finishing: the next start carries on from what Azure shows.
     tokio::select! {
         never = http::serve(listener, token, Arc::clone(&service), CancellationToken::new()) => match never {},
-        () = act::drive(Arc::clone(&service), options.dry_run) => {}
+        () = drive::drive(Arc::clone(&service), options.dry_run) => {}
         () = reloading => {}
         () = terminated => tracing::info!("shutting down"),
     }

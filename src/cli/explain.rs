@@ -11,10 +11,14 @@ use tokio::time::MissedTickBehavior;
 
 use super::{ConfigOptions, Failure, key_values, manifests, print};
 use crate::{
-    catalog::Caller,
-    report::{DecisionJson, FailureJson, for_a_person, unix_seconds},
-    service::{Service, Trigger},
-    settings::{Keys, Metadata},
+    cli::text::for_a_person,
+    config::{Keys, Metadata},
+    engine::{
+        catalog::Caller,
+        publish::{DecisionJson, FailureJson},
+        service::{Service, Trigger},
+    },
+    model::unix_seconds,
 };
 
 const WATCH_PERIOD: Duration = Duration::from_secs(5);

@@ -3,7 +3,10 @@
 use std::{env, io, path::Path};
 
 use super::Failure;
-use crate::settings::{LARGEST_MANIFESTS, ManifestTrigger, Metadata, external_triggers, read_file, read_text, redact};
+use crate::{
+    config::{LARGEST_MANIFESTS, ManifestTrigger, Metadata, external_triggers, read_file, read_text},
+    model::redact,
+};
 
 pub fn read(path: &Path) -> Result<Vec<ManifestTrigger>, Failure> {
     parse(path, external_triggers)

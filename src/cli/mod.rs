@@ -5,6 +5,9 @@ mod demo;
 mod discover;
 mod drive;
 mod explain;
+#[cfg(any(test, fuzzing))]
+#[allow(clippy::missing_panics_doc, reason = "a panic is what it looks for")]
+pub mod fuzz;
 mod logging;
 mod manifests;
 mod migrate;
@@ -13,7 +16,9 @@ mod replay;
 mod serve;
 mod simulate;
 mod startup;
+mod text;
 mod tuning;
+mod yaml;
 
 use std::{
     io::{self, Write},
@@ -24,9 +29,13 @@ use std::{
 use clap::{Args, Parser, Subcommand, builder::BoolishValueParser};
 
 use crate::{
-    catalog::{self, Catalog},
-    service::{Service, Tuning},
-    settings::{Problems, Sources, quote, redact},
+    config::Sources,
+    engine::{
+        catalog,
+        catalog::Catalog,
+        service::{Service, Tuning},
+    },
+    model::{Problems, quote, redact},
 };
 
 /// A KEDA external scaler that reports the backlog that more workers could fix.
@@ -48,9 +57,9 @@ enum Command {
     /// Validate the config and manifests, connect, and warn of likely mistakes
     Check(check::Options),
     /// List the queues in the connections, with the keys that read them
-    Discover(discover::Options),
+    Discover(discover::command::Options),
     /// Print manifests with their built-in Postgres and Redis triggers moved to jobweir
-    Migrate(migrate::Options),
+    Migrate(migrate::command::Options),
     /// Scale a burst of made-up jobs; needs no database
     Demo(demo::Options),
     /// Replay traffic through a model, and compare jobweir with other signals
@@ -177,8 +186,8 @@ fn execute(cli: Cli) -> Result<(), Failure> {
             Command::Drive(options) => drive::run(options).await,
             Command::Explain(options) => explain::run(options).await,
             Command::Check(options) => check::run(options).await,
-            Command::Discover(options) => discover::run(options).await,
-            Command::Migrate(options) => migrate::run(options).await,
+            Command::Discover(options) => discover::command::run(options).await,
+            Command::Migrate(options) => migrate::command::run(options).await,
             Command::Simulate(options) => simulate::run(&options),
             Command::Replay(options) => replay::run(&options),
             Command::Demo(options) => demo::run(options).await,

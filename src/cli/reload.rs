@@ -9,9 +9,8 @@ use tokio::{
 };
 
 use crate::{
-    catalog::Catalog,
-    service::Service,
-    settings::{LARGEST_CONFIG, Sources, read_file},
+    config::{LARGEST_CONFIG, Sources, read_file},
+    engine::{catalog::Catalog, service::Service},
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);

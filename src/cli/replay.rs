@@ -9,13 +9,16 @@ use clap::Args;
 
 use super::{Failure, key_values, print};
 use crate::{
-    catalog::{Error, Spec},
-    policy::RateLimit,
-    publish::{Status, Surroundings},
-    queue::Kind,
-    report::{DecisionJson, FailureJson, Recorded},
-    settings::{Keys, KindTraits, WorkloadSettings, decoded},
-    track::{Context, Tracker, Workers},
+    config::{Keys, KindTraits, Recorded, WorkloadSettings, decoded},
+    control::{
+        RateLimit,
+        track::{Context, Tracker, Workers},
+    },
+    engine::{
+        catalog::{Error, Spec},
+        publish::{DecisionJson, FailureJson, Status, Surroundings},
+    },
+    sources::queue::Kind,
 };
 
 /// Seconds by which a clock may step back, or within which two workloads' lines belong to one round.

@@ -11,7 +11,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{ConfigOptions, Failure, logging, startup::Loaded, tuning};
-use crate::{grpc, http};
+use crate::api::{grpc, http};
 
 #[derive(Args)]
 pub struct Options {

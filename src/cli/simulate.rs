@@ -11,8 +11,10 @@ use clap::{Args, builder::BoolishValueParser};
 
 use super::{Failure, key_values, print};
 use crate::{
-    settings::{Layers, Metadata, Problems},
-    sim::{self, BUILT_IN, Scenario},
+    config::{Layers, Metadata},
+    model::Problems,
+    sim,
+    sim::{BUILT_IN, Scenario},
 };
 
 #[derive(Args)]
@@ -66,7 +68,7 @@ pub fn load(source: &str, overrides: &[(&str, &str)]) -> Result<Scenario, Proble
             let names = BUILT_IN.map(|(name, _)| name).join(", ");
             return Err(format!(
                 "there is no file or scenario {}: give a file, or one of {names}",
-                crate::settings::quote(source)
+                crate::model::quote(source)
             )
             .into());
         }

@@ -3,7 +3,11 @@
 use std::{io, sync::Arc};
 
 use super::{ConfigOptions, Failure, reload, tuning};
-use crate::{catalog::Catalog, listener, service::Service, settings::Sources};
+use crate::{
+    api::listener,
+    config::Sources,
+    engine::{catalog::Catalog, service::Service},
+};
 
 /// A valid config, with nothing started yet.
 pub struct Loaded {

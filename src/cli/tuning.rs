@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 
-use crate::service::Tuning;
+use crate::engine::service::Tuning;
 
 const DEFAULT: Tuning = Tuning::DEFAULT;
 

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::{Millis, millis};
-use crate::policy::{Positive, Rate};
+use crate::model::{Positive, Rate};
 
 /// Keeps a run within memory and patience.
 pub(super) const MOST_JOBS: usize = 5_000_000;
@@ -22,7 +22,7 @@ pub(super) fn parse(text: &str, mut poisson: Option<&mut Rng>) -> Result<Vec<Arr
     for phase in text.split(',') {
         let (per_second, length, seconds) =
             parse_phase(phase).ok_or("phases such as 6/s for 30s, 0/s for 5min, 2/s for 1min taking 10s")?;
-        let count = crate::policy::ceil(per_second * length);
+        let count = crate::model::ceil(per_second * length);
         if jobs.len() as f64 + count > MOST_JOBS as f64 || millis(start + length) > LONGEST {
             return Err("at most 5000000 jobs over at most 32 days");
         }

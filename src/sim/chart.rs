@@ -73,7 +73,7 @@ fn panel(
         .x_label_area_size(if across.is_empty() { 20 } else { 42 })
         .y_label_area_size(62)
         .build_cartesian_2d(0.0..end, 0.0..top * 1.05)?;
-    let plain = |number: &f64| crate::policy::Figure(*number).to_string();
+    let plain = |number: &f64| crate::model::Figure(*number).to_string();
     let mut mesh = chart.configure_mesh();
     mesh.max_light_lines(0).bold_line_style(RGBColor(232, 232, 232)).y_labels(6).label_style(FONT);
     mesh.x_label_formatter(&plain).y_label_formatter(&plain).x_desc(across).y_desc(name).draw()?;

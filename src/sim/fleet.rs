@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Millis, Outcome, provider::Provider, seconds};
-use crate::policy::{Completed, Reading};
+use crate::model::{Completed, Reading};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Job {

@@ -6,7 +6,7 @@ use super::{
     run::{play, play_unless},
     signal::{Fixed, Signal},
 };
-use crate::policy::{KeepBusy, Target};
+use crate::{control::KeepBusy, model::Target};
 
 /// Each target that is tried is this many times the one below, to the nearest whole number from 10 up.
 const STEP: f64 = 1.05;

@@ -7,16 +7,18 @@ use std::{f64::consts::TAU, path::Path};
 use fastrand::Rng;
 
 use super::{
-    Millis,
-    arrivals::{self, Arrival},
+    Millis, arrivals,
+    arrivals::Arrival,
     fleet::Job,
     millis, recording,
     scenario::time,
-    trace::{self, DateOrder, Durations},
+    trace,
+    trace::{DateOrder, Durations},
 };
 use crate::{
-    policy::{Count, NonNegative, Policy, Positive},
-    settings::{Keys, quote, read_file},
+    config::{Keys, read_file},
+    control::Policy,
+    model::{Count, NonNegative, Positive, quote},
 };
 
 /// Beyond it, nearly all the work is in jobs too rare to be drawn.

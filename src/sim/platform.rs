@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Millis;
-use crate::policy::platform_replicas;
+use crate::control::platform_replicas;
 
 /// The HPA's scale-down window and KEDA's cooldown, by default; Container Apps has the same.
 const WINDOW: Millis = 300_000;

@@ -1,7 +1,7 @@
 //! The rate-limited service that jobs call, and what workers publish of its answers.
 
 use super::{Millis, seconds};
-use crate::policy::Live;
+use crate::control::Live;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limiter {

@@ -7,9 +7,9 @@ use super::{
     millis,
 };
 use crate::{
-    policy::{Meter, Reading},
-    report::Recorded,
-    settings::quote,
+    config::Recorded,
+    control::Meter,
+    model::{Reading, quote},
 };
 
 /// A job time is the mean over at least this many seconds and completions.

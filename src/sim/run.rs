@@ -7,7 +7,10 @@ use super::{
     scenario::{HandSet, Load},
     signal::{Jobweir, Signal},
 };
-use crate::policy::{Ceiling, Limit, RateLimit, SAMPLE_SECONDS};
+use crate::{
+    control::{Ceiling, RateLimit, SAMPLE_SECONDS},
+    model::Limit,
+};
 
 /// After the last arrival. Some settings never finish, such as an activation threshold on a fleet at zero.
 const PATIENCE: Millis = 2 * 86_400_000;

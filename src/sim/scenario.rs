@@ -6,15 +6,17 @@ use super::{
     Millis, Scaler, World,
     arrivals::LONGEST,
     fleet::{Fleet, Job, OnRefusal, Workers},
-    jobs::{self, Traffic},
+    jobs,
+    jobs::Traffic,
     millis,
     platform::Platform,
     provider::{Limiter, Provider},
     seconds,
 };
 use crate::{
-    policy::{Count, NonNegative, Positive, Rate, RateLimit, Use},
-    settings::{Keys, KindTraits, Metadata, Problems, WorkloadSettings},
+    config::{Keys, KindTraits, Metadata, WorkloadSettings},
+    control::{RateLimit, Use},
+    model::{Count, NonNegative, Positive, Problems, Rate},
 };
 
 pub const BUILT_IN: [(&str, &str); 5] = [

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use super::{Millis, Scenario, World, platform::Answer, scenario::Load, seconds};
 use crate::{
-    policy::{Figure, KeepBusy, Live, Member, MetricType, Policy, Quota, RateLimit, Reading, Size, Target, allot},
-    track::{Context, Tracker, Workers},
+    control::{
+        KeepBusy, Live, Member, MetricType, Policy, Quota, RateLimit, Size, allot,
+        track::{Context, Tracker, Workers},
+    },
+    model::{Figure, Reading, Target},
 };
 
 /// KEDA's default for a Redis list.

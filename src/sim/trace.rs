@@ -13,7 +13,7 @@ use super::{
     arrivals::{Arrival, LONGEST, MOST_JOBS},
     millis,
 };
-use crate::settings::quote;
+use crate::model::quote;
 
 /// The header and the first time are looked for in so many rows, or cells. The others are not kept.
 const HEAD_ROWS: usize = 1000;

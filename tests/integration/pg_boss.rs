@@ -4,9 +4,12 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::postgres_stores;
-use crate::support::{
-    Postgres, Process, assert_due_soon, assert_has, assert_mentions, eventually, explain, explain_error, libraries, run,
+use crate::{
+    postgres_stores,
+    support::{
+        Postgres, Process, assert_due_soon, assert_has, assert_mentions, eventually, explain, explain_error, libraries,
+        run,
+    },
 };
 
 fn driver(postgres: &Postgres, steps: &[&str]) -> Command {

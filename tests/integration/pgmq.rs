@@ -4,9 +4,11 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::postgres_stores::warm;
-use crate::support::{
-    Postgres, Process, assert_due_soon, assert_has, assert_mentions, explain, explain_error, libraries, run,
+use crate::{
+    postgres_stores::warm,
+    support::{
+        Postgres, Process, assert_due_soon, assert_has, assert_mentions, explain, explain_error, libraries, run,
+    },
 };
 
 fn driver(postgres: &Postgres, step: &str) -> Command {

@@ -2,9 +2,12 @@
 
 use serde_json::json;
 
-use crate::postgres_stores::warm;
-use crate::support::{
-    Postgres, Process, assert_due_soon, assert_has, assert_mentions, eventually, explain, explain_error, libraries, run,
+use crate::{
+    postgres_stores::warm,
+    support::{
+        Postgres, Process, assert_due_soon, assert_has, assert_mentions, eventually, explain, explain_error, libraries,
+        run,
+    },
 };
 
 #[test]

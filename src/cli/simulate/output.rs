@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::{
-    policy::{Figure, KeepBusy},
-    report::Number,
+    control::KeepBusy,
+    engine::publish::Number,
+    model::Figure,
     sim::{Outcome, Run, Scenario, Signal, seconds},
 };
 

@@ -1,7 +1,7 @@
 //! The column that holds each job's own time.
 
 use super::Row;
-use crate::settings::quote;
+use crate::model::quote;
 
 /// A column is found by a name made of these words and a unit, so that `wait_seconds` is not taken for one.
 const WORDS: [&str; 10] =

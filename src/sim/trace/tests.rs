@@ -1,5 +1,5 @@
 use super::*;
-use crate::{settings::read_text, sim::Millis};
+use crate::{config::read_text, sim::Millis};
 
 fn times(bytes: &[u8], column: Option<&str>, options: Options) -> Result<Vec<Millis>, String> {
     Ok(parse(&read_text(bytes, 4)?, column, Durations::Unused, options)?.iter().map(|job| job.at).collect())

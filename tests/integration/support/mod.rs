@@ -28,8 +28,7 @@ pub use postgres::{JOBS, Postgres};
 pub use process::{Process, eventually, free_port, run};
 pub use proxy::Proxy;
 pub use redis::Redis;
-pub use scaler::proto;
-pub use scaler::{Activity, Scaler};
+pub use scaler::{Activity, Scaler, proto};
 pub use showcase::Showcase;
 
 /// Every file with this extension under `path`.

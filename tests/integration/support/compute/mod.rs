@@ -5,12 +5,11 @@ mod set;
 
 use std::{net::TcpListener, sync::Arc, time::Duration};
 
+pub use api::{Api, SCALE_SET};
 use axum::Router;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use tokio::runtime::Runtime;
-
-pub use api::{Api, SCALE_SET};
 pub use set::{Change, Guest, Mode, ScaleSet};
+use tokio::runtime::Runtime;
 
 pub struct Compute {
     pub endpoint: String,

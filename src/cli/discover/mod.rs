@@ -1,0 +1,115 @@
+//! The queues of a connection, each with the keys that read it and a reading by those keys.
+
+pub mod command;
+mod leftovers;
+pub mod output;
+
+use futures_util::{StreamExt, stream};
+
+use crate::{
+    config::{Keys, Limiter},
+    engine::{
+        catalog::{Caller, ConnectionSpec, Error},
+        publish::Status,
+        service::Service,
+    },
+    model::quote,
+    sources::{
+        queue::{
+            Kind, listing,
+            listing::{Found, Pattern, Search},
+        },
+        store::Store,
+    },
+};
+
+const MOST_QUEUES: usize = 2000;
+const READ_AT_ONCE: usize = 32;
+
+pub struct Queue {
+    pub name: String,
+    /// `kind` first, then the name.
+    pub keys: Vec<(&'static str, String)>,
+    pub status: Result<Status, Error>,
+}
+
+pub struct LimiterKey {
+    pub limiter: Limiter,
+    pub key: String,
+    pub connection: String,
+}
+
+/// What else there is to say is left in `search`.
+pub async fn everything(
+    service: &Service,
+    connection: &ConnectionSpec,
+    store: &Store,
+    search: &Search,
+) -> (Vec<Queue>, Vec<LimiterKey>) {
+    let limiters = async {
+        let Store::Redis(store) = store else { return Vec::new() };
+        let found = Box::pin(Limiter::discover(store, search)).await;
+        found.map_err(|error| search.note(format!("limiters were not looked for: {error}"))).unwrap_or_default()
+    };
+    let (found, limiters) = tokio::join!(listing::discover(store, search), limiters);
+    if let Err(error) = leftovers::note(&connection.settings, store, search).await {
+        search.note(format!("other lists and databases were not looked for: {error}"));
+    }
+    let limiters =
+        limiters.into_iter().map(|(limiter, key)| LimiterKey { limiter, key, connection: connection.name.clone() });
+    (read(service, connection, found, search).await, limiters.collect())
+}
+
+async fn read(
+    service: &Service,
+    connection: &ConnectionSpec,
+    mut found: Vec<(Kind, Found)>,
+    search: &Search,
+) -> Vec<Queue> {
+    if found.len() > MOST_QUEUES {
+        search.incomplete(format!(
+            "only {MOST_QUEUES} of {} queues are shown: read the rest with a pattern",
+            found.len()
+        ));
+        found.truncate(MOST_QUEUES);
+    }
+    let mut triggers = Vec::new();
+    for (kind, queue) in &found {
+        let Some(name) = written(*kind, queue, &found) else {
+            search.incomplete(format!(
+                "no key can name the {} queue {} alone: rename it",
+                kind.name,
+                quote(&queue.name)
+            ));
+            continue;
+        };
+        let mut keys = vec![("kind", kind.name.to_owned()), (kind.name_key, name)];
+        keys.extend(queue.keys.iter().cloned());
+        keys.extend((connection.name != "default").then(|| ("connectionName", connection.name.clone())));
+        // All are made first, so that they share what they learn of the store.
+        let trigger = service.trigger(Keys::normalize(keys.iter().map(|(key, value)| (key, value))), Caller::Operator);
+        triggers.push((&queue.name, keys, trigger));
+    }
+    let reads = triggers.iter().map(|(name, keys, trigger)| async move {
+        let status = match trigger {
+            Ok(trigger) => trigger.sample_thoroughly().await,
+            Err(error) => Err(Error::Unavailable(error.to_string())),
+        };
+        Queue { name: (*name).clone(), keys: keys.clone(), status }
+    });
+    stream::iter(reads).buffered(READ_AT_ONCE).collect().await
+}
+
+/// A key drops the spaces around a name, and a list splits at commas. A pattern can stand in, if it matches no other.
+fn written(kind: Kind, queue: &Found, all: &[(Kind, Found)]) -> Option<String> {
+    let Found { name, keys } = queue;
+    let plain = !name.is_empty() && name.trim() == name && !name.contains('\0');
+    if !kind.list_keys.contains(&kind.name_key) || plain && !name.contains([',', '*']) {
+        return plain.then(|| name.clone());
+    }
+    let text = name.replace(|c: char| c == ',' || c == '\0' || c.is_whitespace(), "*");
+    let pattern = Pattern::new(&text);
+    let matches =
+        all.iter().filter(|(of, other)| of.name == kind.name && other.keys == *keys && pattern.matches(&other.name));
+    (matches.count() == 1 && !text.is_empty()).then_some(text)
+}

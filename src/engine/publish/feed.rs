@@ -1,0 +1,226 @@
+//! Where one workload's samples arrive, and its status is had.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
+
+use super::{
+    Admitted, Group, Journal, Period, Point, Status, group::Part, journal::Summary, now, status::Surroundings,
+    timeline::Timeline,
+};
+use crate::{
+    control::{
+        Policy, RateLimit,
+        track::{Context, Tracker, Workers},
+    },
+    engine::catalog::Spec,
+    model::{ReadError, Reading, unix_seconds},
+    platforms::kubernetes::PodSet,
+    sources::store::Lag,
+};
+
+pub struct Feed {
+    /// A trigger's workload gives its name up when the trigger is edited.
+    name: RwLock<Arc<str>>,
+    pub spec: Arc<Spec>,
+    tracker: Mutex<Tracker>,
+    pub(super) admitted: Mutex<Admitted>,
+    /// With its place among the members.
+    group: RwLock<(Weak<Group>, usize)>,
+    /// Those that admission counts as its workers.
+    pub pods: Option<Arc<PodSet>>,
+    /// Sent after each reading or probe that worked.
+    pub activity: watch::Sender<bool>,
+    /// Set while its probe costs the store much.
+    pub cost_warning: Mutex<Option<String>>,
+    journal: Arc<Journal>,
+    decided: Mutex<Option<Summary>>,
+    timeline: Mutex<Timeline>,
+}
+
+/// The divisor of a `Value` metric.
+#[derive(Clone, Copy)]
+pub enum Divisor {
+    Queue,
+    /// Counted for this very call, or not at all.
+    Pods(Option<u32>),
+}
+
+impl Feed {
+    /// It takes over the estimates of the workload `before`, if that read the same queue.
+    pub fn new(
+        name: Arc<str>,
+        spec: Arc<Spec>,
+        pods: Option<Arc<PodSet>>,
+        journal: &Arc<Journal>,
+        before: Option<&Self>,
+    ) -> Self {
+        let before = before.filter(|before| before.spec.queue_id == spec.queue_id);
+        Self {
+            name: RwLock::new(name),
+            spec,
+            tracker: Mutex::new(before.map(|before| before.tracker.lock().successor()).unwrap_or_default()),
+            admitted: Mutex::new(before.map(|before| *before.admitted.lock()).unwrap_or_default()),
+            group: RwLock::default(),
+            pods,
+            activity: watch::Sender::new(false),
+            cost_warning: Mutex::default(),
+            journal: Arc::clone(journal),
+            decided: Mutex::new(before.and_then(|before| *before.decided.lock())),
+            timeline: Mutex::new(
+                before.map_or_else(|| journal.empty_timeline.clone(), |before| before.timeline.lock().clone()),
+            ),
+        }
+    }
+
+    pub fn name(&self) -> Arc<str> {
+        Arc::clone(&self.name.read())
+    }
+
+    pub fn timeline(&self, period: Period) -> Vec<Point> {
+        self.timeline.lock().points(period)
+    }
+
+    pub fn rename(&self, name: Arc<str>) {
+        *self.name.write() = name;
+    }
+
+    /// `None` takes it out of any group.
+    pub fn join(&self, membership: Option<(&Arc<Group>, usize)>) {
+        let tracker = self.tracker.lock();
+        if let Some((group, place)) = membership {
+            let policy = &self.spec.settings.policy;
+            if let Ok(tracked) = tracker.at(now(), f64::INFINITY, self.max_stale(), policy) {
+                group.take(place, Ok(&tracked.reading), tracked.at);
+            }
+            group.take_learned(place, tracker.learned(policy));
+        }
+        *self.group.write() = membership.map(|(group, place)| (Arc::downgrade(group), place)).unwrap_or_default();
+    }
+
+    fn group(&self) -> Option<(Arc<Group>, usize)> {
+        let (group, place) = &*self.group.read();
+        Some((group.upgrade()?, *place))
+    }
+
+    /// Whether it has a rate to learn: its own, or that of a quota that it uses.
+    pub fn learns(&self) -> bool {
+        self.spec.settings.policy.rate_limit == Some(RateLimit::Auto)
+            || self.group().is_some_and(|(group, _)| group.spec.learns(&self.spec))
+    }
+
+    pub fn horizon(&self) -> Option<f64> {
+        self.tracker.lock().horizon(&self.spec.settings.policy)
+    }
+
+    /// Gives whether the workload is active, if the read worked.
+    pub async fn take(&self, sample: Result<Reading, ReadError>, lag: Lag) -> Option<bool> {
+        let (sample, late) = match (sample, lag) {
+            (Ok(reading), Lag::Behind(behind)) => {
+                (Err(behind.error.clone()), behind.seconds().map(|age| (reading, age)))
+            }
+            (Ok(mut reading), Lag::Unknown(warning)) => {
+                reading.warnings.push(warning.to_owned());
+                (Ok(reading), None)
+            }
+            (sample, _) => (sample, None),
+        };
+        let (sample, group, policy) = (sample.map(Arc::new), self.group(), &self.spec.settings.policy);
+        let at = now();
+        if let Some((group, place)) = &group
+            && group.take(*place, sample.as_ref(), at)
+        {
+            group.until_split().await;
+        }
+        let (Part { allowances, .. }, (workers, _), learns) = (self.part(), self.workers(), self.learns());
+        let learned = {
+            let mut tracker = self.tracker.lock();
+            self.log(&tracker, sample.as_ref());
+            match sample {
+                Ok(reading) => {
+                    drop(tracker.step(reading, at, Context { policy, allowances: &allowances, learns, workers }));
+                }
+                Err(error) => tracker.fail(error, at),
+            }
+            if let Some((reading, age)) = late {
+                tracker.take_late(Arc::new(reading), at - age);
+            }
+            tracker.learned(policy)
+        };
+        if let Some((group, place)) = &group {
+            group.take_learned(*place, learned);
+        }
+
+        let status = self.status(policy, Duration::MAX, self.own_divisor()).ok()?;
+        self.journal.record(&status, &mut self.decided.lock());
+        self.timeline.lock().record(&status, unix_seconds());
+        let active = status.decision.active;
+        if status.is_stale() {
+            // A throttle has run out, or a standby that is behind shows jobs.
+            self.activity.send_if_modified(|was| active && !std::mem::replace(was, true));
+            return None;
+        }
+        self.activity.send_replace(active);
+        Some(active)
+    }
+
+    /// Changes only: a broken store is asked again every second.
+    fn log(&self, tracker: &Tracker, sample: Result<&Arc<Reading>, &ReadError>) {
+        let subject = || format!("workload {}", self.name());
+        match (sample, tracker.failure()) {
+            (Err(error), before) if before != Some(error) => {
+                tracing::warn!(subject = subject(), cause = error.cause.name(), %error, "read failed");
+            }
+            (Ok(_), Some(_)) => tracing::info!(subject = subject(), "reads work again"),
+            _ => {}
+        }
+        let known = tracker.reading().map_or(0, |before| before.warnings.len());
+        for warning in sample.iter().map(|reading| &reading.warnings).filter(|all| all.len() > known).flatten() {
+            tracing::warn!(subject = subject(), "{warning}");
+        }
+    }
+
+    pub fn own_divisor(&self) -> Divisor {
+        if self.spec.settings.divides_by_pods(&self.spec.settings.policy) {
+            Divisor::Pods(None)
+        } else {
+            Divisor::Queue
+        }
+    }
+
+    /// From memory. It is stale unless a read has ended `within` that time.
+    pub fn status(&self, policy: &Policy, within: Duration, divisor: Divisor) -> Result<Status, ReadError> {
+        let tracked =
+            self.tracker.lock().at(now(), within.as_secs_f64(), self.max_stale(), &self.spec.settings.policy)?;
+        let ready_workers = match divisor {
+            // The platform multiplies by today's ready pods, so yesterday's count as the divisor would inflate the fleet.
+            Divisor::Queue => tracked.reading.ready_workers.filter(|_| tracked.failure.is_none()),
+            Divisor::Pods(pods) => pods,
+        };
+        let (Part { allowances, warnings: mut notes }, (workers, unknown)) = (self.part(), self.workers());
+        notes.extend(unknown.into_iter().chain(self.cost_warning.lock().clone()));
+        let around = Surroundings { allowances, learns: self.learns(), workers, ready_workers, notes };
+        Ok(Status::new(self.name(), Arc::clone(&self.spec), policy.clone(), tracked, around))
+    }
+
+    fn max_stale(&self) -> f64 {
+        self.spec.settings.max_stale.as_secs_f64()
+    }
+
+    fn part(&self) -> Part {
+        self.group().map(|(group, place)| group.part(place)).unwrap_or_default()
+    }
+
+    /// With a warning if they should be known and are not.
+    fn workers(&self) -> (Workers, Option<String>) {
+        match self.pods.as_ref().map(|pods| pods.ready(self.spec.settings.max_stale)) {
+            None => (Workers::Store, None),
+            Some(Ok(pods)) => (Workers::Pods(Some(pods)), None),
+            Some(Err(error)) => (Workers::Pods(None), Some(format!("admission cannot count the Ready pods: {error}"))),
+        }
+    }
+}

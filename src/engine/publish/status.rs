@@ -1,0 +1,128 @@
+//! A decision, with all that went into it.
+
+use std::sync::Arc;
+
+use crate::{
+    control::{
+        Allowance, Decision, Forecast, Inputs, Line, Metric, Policy, Sample, decide, plateau, rates,
+        track::{Tracked, Workers, sample_of},
+    },
+    engine::catalog::{Error, Spec},
+    model::{Bound, Positive, plural},
+};
+
+pub struct Status {
+    pub name: Arc<str>,
+    pub spec: Arc<Spec>,
+    /// The workload's, but for a target or a metric type that a trigger brings.
+    pub policy: Policy,
+    pub tracked: Tracked,
+    allowances: Vec<Allowance>,
+    /// The divisor under `Value`.
+    pub ready_workers: Option<u32>,
+    pub decision: Decision,
+    /// Its place in the workload's history.
+    sample: Sample,
+    /// Warnings beside the reading's own.
+    pub notes: Vec<String>,
+}
+
+/// What a status takes from outside its tracker.
+pub struct Surroundings {
+    pub allowances: Vec<Allowance>,
+    pub learns: bool,
+    pub workers: Workers,
+    pub ready_workers: Option<u32>,
+    pub notes: Vec<String>,
+}
+
+impl Status {
+    pub fn new(name: Arc<str>, spec: Arc<Spec>, policy: Policy, tracked: Tracked, around: Surroundings) -> Self {
+        let Surroundings { allowances, learns, workers, ready_workers, mut notes } = around;
+        let reading = &*tracked.reading;
+        let inputs = tracked.inputs(&allowances, ready_workers);
+        let decision = decide(&policy, inputs);
+        let sample = sample_of(&policy, inputs, &decision, workers, tracked.at);
+
+        let unusable = reading.stored_limits.iter().filter(|(_, limit)| !limit.applies(&policy));
+        notes
+            .extend(unusable.map(|(name, _)| format!("the queue's rate limit {name} sets no ceiling: set jobSeconds")));
+        if reading.completed.is_none() && learns {
+            notes.push(
+                "auto can learn nothing without a count of completed jobs: on kind table set finishedAtColumn, or \
+                 declare the rate"
+                    .to_owned(),
+            );
+        }
+        if matches!(workers, Workers::Store) && sample.workers.is_none() && policy.deadline.is_some() {
+            notes.push(
+                "admission cannot count workers, so whenUnknown decides: let the reading show running jobs, or set \
+                 namespace and podSelector"
+                    .to_owned(),
+            );
+        }
+        Self { name, spec, policy, tracked, allowances, ready_workers, decision, sample, notes }
+    }
+
+    pub fn inputs(&self) -> Inputs<'_> {
+        self.tracked.inputs(&self.allowances, self.ready_workers)
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.tracked.failure.is_some()
+    }
+
+    pub fn reason(&self) -> String {
+        self.decision.reason(&self.policy, self.inputs())
+    }
+
+    pub fn line(&self) -> Line {
+        Line::new(&self.policy, self.inputs(), self.sample.workers)
+    }
+
+    /// The last minutes, up to this reading.
+    pub fn history(&self) -> Vec<Sample> {
+        self.tracked.history.until(self.sample)
+    }
+
+    pub fn forecast(&self) -> Forecast {
+        let samples = self.history();
+        let plateau = plateau(&samples, self.policy.job_seconds.map_or(0.0, Positive::get));
+        Forecast::new(&self.line(), rates(&samples), plateau, self.policy.deadline)
+    }
+
+    pub fn metric(&self) -> Result<Metric, Error> {
+        self.decision.metric.ok_or_else(|| {
+            let cause = self.tracked.failure.as_ref().map_or_else(
+                || "the queue gave none (a query needs a ready_workers column); or use AverageValue".to_owned(),
+                ToString::to_string,
+            );
+            Error::Unavailable(format!("metricType Value needs a fresh count of ready workers: {cause}"))
+        })
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let Tracked { reading, failure, age, .. } = &self.tracked;
+        let mut warnings =
+            [&reading.warnings[..], &self.notes, &self.decision.warnings(&self.policy, self.inputs())].concat();
+        warnings.extend(self.spec.connection.iter().flat_map(|connection| connection.warnings()));
+        let stopped =
+            [reading.bounds.ready, reading.bounds.prefetched, reading.bounds.running].contains(&Bound::AtLeast);
+        if stopped && self.decision.desired_workers < self.decision.ceiling.workers {
+            warnings.push(
+                "a count stopped at its limit below the ceiling: raise countLimit, or the limit in your query, if the \
+                 fleet is too small"
+                    .to_owned(),
+            );
+        }
+        if reading.unexamined > 0.0 {
+            warnings.push(format!(
+                "the counts hold an estimate for {} not examined. serve examines up to 100,000 of one key between \
+                 readings, and explain as many as scanLimit allows",
+                plural(reading.unexamined, "job")
+            ));
+        }
+        warnings.extend(failure.as_ref().map(|failure| format!("this reading is {} s old: {failure}", age.floor())));
+        warnings
+    }
+}

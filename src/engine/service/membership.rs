@@ -1,0 +1,55 @@
+//! Who shares each quota now: the config's workloads, and those of triggers that have joined and still call.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::{
+    Configured, Service, Workload,
+    sharing::{LiveQuota, Sharing},
+};
+use crate::engine::catalog::{Id, LiveSpec};
+
+#[derive(Default)]
+pub(super) struct Membership {
+    /// Held, since their members hold them only weakly.
+    groups: Vec<Arc<Sharing>>,
+    live_quotas: HashMap<Id, Arc<LiveQuota>>,
+    /// The specs of the triggers in them.
+    joined: Vec<Id>,
+    /// Those that a command defined, which is not called again.
+    pub commanded: Vec<Arc<Workload>>,
+}
+
+impl Service {
+    /// Makes the groups anew, if the config has changed or the triggers have.
+    pub(super) fn regroup(&self, configured: &Configured, reloaded: bool) {
+        let membership = &mut *self.membership.lock();
+        let mut joined = self.registry.lock().sharing_quotas();
+        joined.extend(membership.commanded.iter().cloned());
+        let ids: Vec<_> = joined.iter().map(|workload| workload.feed.spec.id).collect();
+        if !reloaded && ids == membership.joined {
+            return;
+        }
+        let users: Vec<_> = configured.named.values().chain(&joined).collect();
+        let specs: Vec<_> =
+            users.iter().map(|user| (user.feed.name().to_string(), Arc::clone(&user.feed.spec))).collect();
+        let (mut groups, mut live_quotas) = (Vec::new(), HashMap::new());
+        for (group, places) in configured.catalog.quotas.groups(&specs) {
+            let live = |quota: &str, spec: &LiveSpec| {
+                membership.live_quotas.get(&spec.id).cloned().or_else(|| self.start_live(quota, spec))
+            };
+            let live: Vec<_> = group.quotas.iter().map(|(quota, spec)| live(&quota.name, spec.as_ref()?)).collect();
+            live_quotas.extend(live.iter().flatten().map(|live| (live.id, Arc::clone(live))));
+            let members: Vec<_> = places.into_iter().map(|place| users[place]).collect();
+            groups.push(Sharing::start(&group, live, &members, self.tuning.reuse));
+        }
+        (membership.groups, membership.live_quotas, membership.joined) = (groups, live_quotas, ids);
+    }
+
+    /// Before any answer for a workload that metadata defines, since without its group it would have no ceiling.
+    pub(super) fn join_quotas(&self, configured: &Configured, workload: &Workload) {
+        if !workload.feed.spec.settings.quotas.is_empty() && workload.reads.sharing.read().strong_count() == 0 {
+            self.regroup(configured, false);
+            self.attend(workload);
+        }
+    }
+}

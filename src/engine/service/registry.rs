@@ -1,0 +1,164 @@
+//! Workloads that triggers define in their metadata, and their names. Bounded; idle ones expire.
+//!
+//! Equal metadata is one workload, whoever sends it. It is named after the object that sent it first. Other metadata
+//! from that object is an edit, which takes the name over, or a second trigger, which gets `~2`.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::{Service, Workload};
+use crate::{
+    config::Metadata,
+    engine::catalog::{Caller, Catalog, Error},
+};
+
+/// As in Kubernetes.
+const LONGEST_NAME: usize = 253;
+/// The calls of one poll, to all of an object's triggers, come within this time.
+const ONE_POLL: Duration = Duration::from_secs(2);
+const LONGEST_CALL: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct Registry {
+    by_metadata: HashMap<Metadata, Arc<Workload>>,
+    by_name: BTreeMap<Arc<str>, Named>,
+}
+
+struct Named {
+    workload: Arc<Workload>,
+    /// When an edit took its name. It is not listed again unless it is called again.
+    replaced: Option<Instant>,
+    /// Its first call since the holder of the object's own name fell silent.
+    alone_since: Option<Instant>,
+}
+
+impl Registry {
+    pub fn get_or_add(
+        &mut self,
+        service: &Service,
+        catalog: &Catalog,
+        metadata: Metadata,
+        [namespace, object]: [&str; 2],
+    ) -> Result<Arc<Workload>, Error> {
+        let (caller, now) = (Caller::Trigger { namespace, name: object }, Instant::now());
+        if let Some(workload) = self.by_metadata.get(&metadata).cloned() {
+            catalog.allow_defined(&workload.feed.spec, caller)?;
+            *workload.used.lock() = now;
+            if workload.feed.name().contains('~') {
+                self.succeed_if_alone(&workload, &base_name(namespace, object), now);
+            }
+            return Ok(workload);
+        }
+        let most = service.tuning.most_workloads;
+        if self.by_name.len() >= most {
+            return Err(Error::Exhausted(format!(
+                "triggers have defined {most} workloads already: raise --max-workloads, or spread them over more scalers"
+            )));
+        }
+        let (spec, base) = (Arc::new(catalog.define(metadata.clone(), caller)?), base_name(namespace, object));
+        catalog.allow_defined(&spec, caller)?;
+        let edited =
+            self.of_object(&base).find(|named| named.is_listed() && named.workload.feed.spec.queue_id == spec.queue_id);
+        let edited = edited.map(|named| Arc::clone(&named.workload));
+        let workload = service.start(self.free_name(&base), spec, edited.as_deref())?;
+        self.by_name
+            .insert(workload.feed.name(), Named { workload: Arc::clone(&workload), replaced: None, alone_since: None });
+        self.by_metadata.insert(metadata, Arc::clone(&workload));
+        if let Some(edited) = edited {
+            self.succeed(&workload, &edited);
+        }
+        service.attend(&workload);
+        Ok(workload)
+    }
+
+    /// KEDA calls every trigger of an object in each poll, so one that has missed a poll is no longer there.
+    fn succeed_if_alone(&mut self, workload: &Arc<Workload>, base: &str, now: Instant) {
+        let own = workload.feed.name();
+        let Some(holder) = self.find(base).filter(|_| own.rsplit_once('~').is_some_and(|(stem, _)| stem == base))
+        else {
+            return;
+        };
+        let (Some(named), held) = (self.by_name.get_mut(&own), *holder.used.lock()) else { return };
+        if now - held <= ONE_POLL {
+            (named.replaced, named.alone_since) = (None, None);
+            return;
+        }
+        let undone = named.replaced.is_some() && holder.feed.spec.queue_id == workload.feed.spec.queue_id;
+        let alone_since = *named.alone_since.insert(named.alone_since.filter(|since| *since > held).unwrap_or(now));
+        if undone || (now - alone_since > ONE_POLL && !holder.has_streams()) {
+            self.succeed(workload, &holder);
+        }
+    }
+
+    /// The two swap their names.
+    fn succeed(&mut self, new: &Arc<Workload>, old: &Arc<Workload>) {
+        let (own, spare) = (old.feed.name(), new.feed.name());
+        for (name, workload, replaced) in [(own, new, None), (spare, old, Some(Instant::now()))] {
+            workload.feed.rename(Arc::clone(&name));
+            self.by_name.insert(name, Named { workload: Arc::clone(workload), replaced, alone_since: None });
+        }
+    }
+
+    fn of_object<'a>(&'a self, base: &'a str) -> impl Iterator<Item = &'a Named> {
+        let numbered = self.by_name.range(Arc::from(format!("{base}~"))..);
+        let numbered =
+            numbered.take_while(move |(name, _)| name.strip_prefix(base).is_some_and(|rest| rest.starts_with('~')));
+        self.by_name.get(base).into_iter().chain(numbered.map(|(_, named)| named))
+    }
+
+    fn free_name(&self, base: &str) -> Arc<str> {
+        let taken = self.of_object(base).count() + 1;
+        // The count is free unless one has expired, and saves trying thousands.
+        let numbers =
+            [2, taken].into_iter().chain(3..).filter(|number| *number > 1).map(|number| format!("{base}~{number}"));
+        let mut names = std::iter::once(base.to_owned()).chain(numbers);
+        names.find(|name| !self.by_name.contains_key(name.as_str())).unwrap_or_default().into()
+    }
+
+    pub fn find(&self, name: &str) -> Option<Arc<Workload>> {
+        self.by_name.get(name).map(|named| Arc::clone(&named.workload))
+    }
+
+    /// In the order of their names.
+    pub fn listed(&self) -> Vec<Arc<Workload>> {
+        self.by_name.values().filter(|named| named.is_listed()).map(|named| Arc::clone(&named.workload)).collect()
+    }
+
+    /// An edited trigger's old workload leaves its quotas once no call for it can be under way.
+    pub fn sharing_quotas(&self) -> Vec<Arc<Workload>> {
+        let shares = |named: &&Named| {
+            !named.workload.feed.spec.settings.quotas.is_empty()
+                && (named.is_listed() || named.workload.used.lock().elapsed() < LONGEST_CALL)
+        };
+        self.by_name.values().filter(shares).map(|named| Arc::clone(&named.workload)).collect()
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Metadata, &Workload) -> bool) {
+        self.by_metadata.retain(|metadata, workload| {
+            keep(metadata, workload) || self.by_name.remove(&workload.feed.name()).is_none()
+        });
+    }
+
+    /// An open stream keeps a workload in use.
+    pub fn expire(&mut self, idle: Duration) {
+        self.retain(|_, workload| workload.has_streams() || workload.used.lock().elapsed() < idle);
+    }
+}
+
+impl Named {
+    fn is_listed(&self) -> bool {
+        // The old trigger's stream closes just after the new one's first call, which counts as a use.
+        self.replaced.is_none_or(|at| self.workload.has_streams() || *self.workload.used.lock() > at + ONE_POLL)
+    }
+}
+
+/// A name is the caller's own claim, and goes into logs and labels.
+fn base_name(namespace: &str, object: &str) -> String {
+    let printable = |text: &str| text.chars().filter(|c| !c.is_control()).take(LONGEST_NAME).collect::<String>();
+    format!("{}/{}", printable(namespace), printable(object))
+}

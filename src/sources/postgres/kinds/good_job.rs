@@ -1,0 +1,90 @@
+//! `good-job`: the job table of `GoodJob` 4, with its processes and pauses.
+
+use crate::{
+    config::Keys,
+    sources::{
+        postgres::toolkit::{Branch, Bucket, Described, Library, Scope, Time, finding::stepping},
+        queue::Kind,
+    },
+};
+
+inventory::submit!(
+    Kind::new("good-job", Described::<GoodJob>::parse)
+        .in_postgres(|store, search| Box::pin(Described::<GoodJob>::find(store, search)))
+);
+
+/// A process's advisory lock, as `pg_locks` shows its two halves: the first 64 bits of an MD5 of the table and the id.
+const HOLDS_ITS_LOCK: &str = "('x' || left(md5('good_job_processes-' || id), 16))::bit(64)::int8 IN \
+    (SELECT classid::int8 << 32 | objid::int8 FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1)";
+
+struct GoodJob {
+    /// The application's `enable_pauses`.
+    pauses: bool,
+}
+
+impl Library for GoodJob {
+    const NAME: &str = "GoodJob";
+    const TABLES: &[(&str, &[&str])] = &[
+        (
+            "good_jobs",
+            &["queue_name", "job_class", "labels", "locked_by_id", "scheduled_at", "performed_at", "finished_at"],
+        ),
+        ("good_job_processes", &["id", "state", "updated_at", "lock_type"]),
+        ("good_job_settings", &["key", "value"]),
+    ];
+    const DEFAULT_QUEUE: Option<&str> = None;
+
+    fn parse(keys: &mut Keys) -> Self {
+        Self { pauses: keys.flag("pauses").unwrap_or(true) }
+    }
+
+    fn branches(&self, scope: &mut Scope<'_>) -> Vec<Branch> {
+        let (schema, ours, time) = (&scope.schema, scope.ours("queue_name"), Time::utc("scheduled_at"));
+        // A standby does not see the primary's locks.
+        let alive = format!(
+            "ARRAY(SELECT id FROM {schema}good_job_processes WHERE CASE WHEN lock_type = 0 AND NOT pg_is_in_recovery() \
+             THEN {HOLDS_ITS_LOCK} ELSE updated_at > {} - interval '5 minutes' END)",
+            time.now
+        );
+        let paused = |what| {
+            format!(
+                "SELECT jsonb_array_elements_text(value -> '{what}') FROM {schema}good_job_settings WHERE key = 'pauses' AND {}",
+                self.pauses
+            )
+        };
+        let (classes, labels) = (paused("job_classes"), paused("labels"));
+        let held_back = format!("(job_class = ANY(ARRAY({classes})) OR labels && ARRAY({labels}))");
+        let [going, stopped] = scope.going_and_paused("queue_name", &paused("queues"));
+        let waiting =
+            format!("{schema}good_jobs WHERE finished_at IS NULL AND (locked_by_id = ANY({alive})) IS NOT TRUE");
+
+        let queues = [format!("{going} AND {held_back} IS NOT TRUE"), stopped];
+        let mut branches = scope.due(&time, &queues, |queue, when| format!("{waiting} AND {queue} AND {when}"));
+        let by_class = format!("{waiting} AND EXISTS ({classes} UNION ALL {labels}) AND {going} AND {held_back}");
+        let host = format!("(SELECT state ->> 'hostname' FROM {schema}good_job_processes WHERE id = locked_by_id)");
+        // The fence keeps the planner on the index of locked jobs, which are few.
+        let locked = format!("(SELECT * FROM {schema}good_jobs WHERE locked_by_id = ANY({alive}) OFFSET 0) locked");
+        branches.extend([
+            Branch::new(Bucket::Deferred, by_class),
+            Branch::new(Bucket::Running, format!("{locked} WHERE finished_at IS NULL AND {ours}")).worker(host),
+            Branch::finished(
+                &format!("{schema}good_jobs WHERE {ours}"),
+                &Time::utc("finished_at"),
+                Some("performed_at"),
+            ),
+        ]);
+        branches
+    }
+
+    fn names(schema: &str) -> Vec<String> {
+        vec![stepping(&format!("{schema}good_jobs WHERE finished_at IS NULL"), "queue_name")]
+    }
+
+    fn keeps_finished(schema: &str) -> String {
+        format!("(SELECT max(finished_at) FROM {schema}good_jobs) IS NOT NULL")
+    }
+
+    fn channel(_: &str) -> Option<String> {
+        Some("good_job".to_owned())
+    }
+}

@@ -1,0 +1,144 @@
+//! `table`: any Postgres table with a row per job and a state column.
+
+mod advice;
+mod counts;
+mod find;
+
+use async_trait::async_trait;
+
+use crate::{
+    config::{Keys, KindTraits},
+    model::{ReadError, Reading, identifier, quote},
+    sources::{
+        postgres::{
+            Queue,
+            client::Postgres,
+            toolkit::{Catalog, Probe, Relation, tally},
+        },
+        queue::{AnyQueue, Depth, Kind},
+    },
+};
+
+inventory::submit!(
+    Kind::new("table", |keys| AnyQueue::Postgres(Box::new(Table::parse(keys))))
+        .named_by("table", &["queues"])
+        .in_postgres(|store, search| Box::pin(find::find(store, search)))
+);
+
+struct Table {
+    state_column: String,
+    ready_states: Vec<String>,
+    running_states: Vec<String>,
+    prefetched_states: Vec<String>,
+    run_at_column: Option<String>,
+    created_at_column: Option<String>,
+    queue_column: Option<String>,
+    queues: Vec<String>,
+    weight_column: Option<String>,
+    worker_column: Option<String>,
+    lease_column: Option<String>,
+    started_at_column: Option<String>,
+    finished_at_column: Option<String>,
+    /// Of timestamps that carry none.
+    time_zone: String,
+    layout: Catalog<Relation>,
+}
+
+impl Table {
+    fn parse(keys: &mut Keys) -> Self {
+        let is_none = |text: &str| text.eq_ignore_ascii_case("none");
+        let name = keys.text_or("table", "jobs");
+        let (schema, name) = match (keys.text("schema"), name.split_once('.')) {
+            (None, Some((schema, name))) => (Some(schema.to_owned()), name.to_owned()),
+            (schema, _) => (schema, name),
+        };
+        let parts: Vec<_> = schema.into_iter().chain([name]).map(|part| identifier(part.trim_matches('"'))).collect();
+        let mut table = Self {
+            state_column: keys.text_or("stateColumn", "state"),
+            ready_states: keys.list_or("readyStates", "queued"),
+            running_states: keys.list_or("runningStates", "running"),
+            prefetched_states: keys.list("prefetchedStates"),
+            run_at_column: Some(keys.text_or("runAtColumn", "run_after")).filter(|name| !is_none(name)),
+            created_at_column: keys.text("createdAtColumn"),
+            queue_column: keys.text("queueColumn"),
+            queues: keys.list("queues"),
+            weight_column: keys.text("weightColumn"),
+            worker_column: keys.text("workerColumn"),
+            lease_column: keys.text("leaseColumn"),
+            started_at_column: keys.text("startedAtColumn"),
+            finished_at_column: keys.text("finishedAtColumn"),
+            time_zone: keys.text_or("timeZone", "UTC"),
+            layout: Catalog::new(parts.join(".")),
+        };
+        if matches!(&table.running_states[..], [only] if is_none(only)) {
+            table.running_states.clear();
+        }
+        if keys.given("queues") {
+            keys.require("queueColumn", "the column that holds the names in queues");
+        } else if keys.given("queueColumn") {
+            keys.require("queues", "the values of queueColumn to count");
+        }
+        if keys.given("startedAtColumn") {
+            keys.require("finishedAtColumn", "the column that holds when a job ended, which startedAtColumn needs");
+        }
+        let held = || table.running_states.iter().chain(&table.prefetched_states);
+        let twice = held()
+            .find(|state| table.ready_states.contains(state) || held().filter(|other| other == state).count() > 1);
+        if let Some(state) = twice {
+            keys.problem(format!(
+                "{} is in more than one of readyStates, runningStates and prefetchedStates: keep it in one",
+                quote(state)
+            ));
+        }
+        table
+    }
+}
+
+#[async_trait]
+impl Queue for Table {
+    fn traits(&self) -> KindTraits {
+        let shows_work = self.started_at_column.is_some() || !self.running_states.is_empty();
+        KindTraits {
+            tells_busy_workers: self.worker_column.is_some(),
+            measures: self.finished_at_column.is_some() && shows_work,
+            ..KindTraits::default()
+        }
+    }
+
+    async fn missing_index(&self, store: &Postgres, depth: Depth) -> Result<Option<String>, ReadError> {
+        self.layout.with(store, |layout| async move { advice::missing_index(self, store, &layout, depth).await }).await
+    }
+
+    async fn advice(&self, store: &Postgres, reading: &Reading, depth: Depth) -> Result<Vec<String>, ReadError> {
+        advice::advice(self, store, reading, depth).await
+    }
+
+    async fn probe(&self, store: &Postgres) -> Result<Option<Probe>, ReadError> {
+        let probe = self.layout.with(store, |layout| async move {
+            let (values, branches) = counts::plan(self, &layout, Depth::FIRST_JOB)?;
+            Ok(Some(Probe::new(vec![layout.name.clone()], &values, &branches)))
+        });
+        probe.await
+    }
+
+    async fn read(&self, store: &Postgres, depth: Depth) -> Result<Reading, ReadError> {
+        self.layout.with(store, |layout| async move { self.count(store, &layout, depth).await }).await
+    }
+}
+
+impl Table {
+    async fn count(&self, store: &Postgres, layout: &Relation, depth: Depth) -> Result<Reading, ReadError> {
+        let (values, branches) = counts::plan(self, layout, depth)?;
+        let mut reading = tally(store, values, &branches, depth).await?;
+        if layout.row_security {
+            reading.warn(format!(
+                "row-level security on {} may hide jobs from jobweir's role: give it a policy, or BYPASSRLS",
+                layout.name
+            ));
+        }
+        if self.ready_states.iter().any(|state| state.eq_ignore_ascii_case("null")) {
+            reading.warn("readyStates: `null` matches that text only; use kind sql to count rows whose state is NULL");
+        }
+        Ok(reading)
+    }
+}
