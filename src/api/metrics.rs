@@ -36,22 +36,20 @@ const GAUGES: [Gauge; 17] = [
         Some(status.decision.useful_backlog)
     }),
     ("oldest_ready_seconds", "Wait of the oldest ready job", |status, _| {
-        let reading = &status.tracked.reading;
+        let reading = &status.reading;
         reading.oldest_ready_seconds.or((reading.ready == 0.0).then_some(0.0))
     }),
-    ("ready_workers", "Workers that the store shows as alive", |status, _| {
-        status.tracked.reading.ready_workers.map(f64::from)
-    }),
-    ("busy_workers", "Workers that hold a job", |status, _| status.tracked.reading.busy_workers.map(f64::from)),
+    ("ready_workers", "Workers that the store shows as alive", |status, _| status.reading.ready_workers.map(f64::from)),
+    ("busy_workers", "Workers that hold a job", |status, _| status.reading.busy_workers.map(f64::from)),
     ("desired_workers", "Workers that the metric asks for", |status, _| Some(status.decision.desired_workers.into())),
     ("active", "Whether the workload is active", |status, _| Some(status.decision.active.into())),
-    ("saturated", "Whether a count is not exact", |status, _| Some(status.tracked.reading.saturated().into())),
+    ("saturated", "Whether a count is not exact", |status, _| Some(status.reading.saturated().into())),
     ("stale", "Whether the latest read failed", |status, _| Some(status.is_stale().into())),
-    ("reading_age_seconds", "Age of the reading", |status, _| Some(status.tracked.age)),
+    ("reading_age_seconds", "Age of the reading", |status, _| Some(status.age)),
     ("capacity_jobs_per_second", "What the workers and quotas allow", |_, forecast| forecast.capacity),
     ("estimated_wait_seconds", "How long a new job would wait", |_, forecast| forecast.wait_seconds),
-    ("measured_job_seconds", "Mean time of a job", |status, _| status.tracked.measured.job_seconds),
-    ("measured_arrivals_per_second", "Jobs that become ready", |status, _| status.tracked.measured.arrivals_per_second),
+    ("measured_job_seconds", "Mean time of a job", |status, _| status.measured.job_seconds),
+    ("measured_arrivals_per_second", "Jobs that become ready", |status, _| status.measured.arrivals_per_second),
     ("measured_wait_p95_seconds", "The wait within which 95% of recent jobs started", |status, _| {
         Series::WaitP95.of(status)
     }),
@@ -118,7 +116,7 @@ impl Collector for Workloads {
         let (gauge, counter) = (MetricType::Gauge, MetricType::Counter);
         family(gauge, "readable", "Whether there is a usable reading", &|row| plain(Some(row.read.is_some().into())))?;
         family(gauge, "jobs", "Jobs by state", &|row| {
-            row.statuses().flat_map(|status| jobs(&status.tracked.reading)).collect()
+            row.statuses().flat_map(|status| jobs(&status.reading)).collect()
         })?;
         for (name, help, value) in GAUGES {
             family(gauge, name, help, &|row| {

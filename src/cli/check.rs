@@ -41,7 +41,7 @@ pub struct Options {
 struct Findings {
     errors: Vec<String>,
     warnings: Vec<String>,
-    /// Its decision, if it was read.
+    /// The workload's decision, if it was read.
     reason: Option<String>,
 }
 
@@ -55,7 +55,7 @@ impl Findings {
             Ok(status) => {
                 self.reason = Some(status.reason());
                 self.warnings.extend(status.warnings());
-                self.warnings.extend(trigger.workload.advice(&status.tracked.reading).await);
+                self.warnings.extend(trigger.workload.advice(&status.reading).await);
             }
             Err(error) => self.error(error),
         }

@@ -76,7 +76,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
 
 struct Subject {
     trigger: Trigger,
-    /// Its place in a manifest.
+    /// The trigger's place in a manifest.
     label: Option<String>,
     warnings: Vec<String>,
 }
@@ -134,8 +134,8 @@ async fn watch(subjects: &[Subject], style: Style) -> Result<(), Failure> {
             let (at, name) = (unix_seconds(), trigger.workload.feed.name());
             let time = jiff::Timestamp::from_second(at as i64).unwrap_or_default();
             // A recording holds each reading once.
-            let outcome = outcome
-                .and_then(|mut status| status.tracked.failure.take().map_or(Ok(status), |error| Err(error.into())));
+            let outcome =
+                outcome.and_then(|mut status| status.failure.take().map_or(Ok(status), |error| Err(error.into())));
             print(match outcome {
                 Ok(mut status) if style.json => {
                     status.notes.extend_from_slice(warnings);

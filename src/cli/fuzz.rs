@@ -49,7 +49,11 @@ fn metadata(text: &str) {
         let reading = Reading { ready: jobs, running: Some(jobs), ready_workers: Some(3), ..Reading::default() };
         let inputs = Inputs::of(&reading);
         let decision = decide(policy, inputs);
-        assert!(decision.metric.is_some_and(|metric| metric.value.is_finite() && metric.value >= 0.0));
+        assert!(
+            decision
+                .metric(policy, reading.ready_workers)
+                .is_some_and(|metric| metric.value.is_finite() && metric.value >= 0.0)
+        );
         assert!(decision.desired_workers <= policy.max_workers.get());
         assert!(!decision.reason(policy, inputs).is_empty() && !decision.steps(policy, inputs).is_empty());
         let line = Line::new(policy, inputs, Some(3));

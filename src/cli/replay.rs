@@ -12,11 +12,11 @@ use crate::{
     config::{Keys, KindTraits, Recorded, WorkloadSettings, decoded},
     control::{
         RateLimit,
-        track::{Context, Tracker, Workers},
+        state::{Context, State, Workers},
     },
     engine::{
         catalog::{Error, Spec},
-        publish::{DecisionJson, FailureJson, Status, Surroundings},
+        publish::{DecisionJson, FailureJson, Status, StatusContext},
     },
     sources::queue::Kind,
 };
@@ -36,7 +36,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<(), Failure> {
     let spec = Arc::new(Spec::without_store("replay", settings(&options.keys)?));
-    let (mut tracker, mut last) = (Tracker::default(), None::<(f64, Option<String>)>);
+    let (mut state, mut last) = (State::default(), None::<(f64, Option<String>)>);
     let mut input = io::BufReader::new(decoded(io::stdin()));
     for number in 1_u64.. {
         let (at_line, mut line) =
@@ -68,10 +68,10 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         }
         let policy = &spec.settings.policy;
         let (learns, ready_workers) = (policy.rate_limit == Some(RateLimit::Auto), reading.ready_workers);
-        tracker.step(Arc::new(reading), at, Context { policy, allowances: &[], learns, workers: Workers::Store });
-        let known = tracker.at(at, f64::INFINITY, 0.0, policy).map_err(Failure::runtime)?;
+        state.step(Arc::new(reading), at, Context { policy, allowances: &[], learns, workers: Workers::Store });
+        let known = state.at(at, f64::INFINITY, 0.0).map_err(Failure::runtime)?;
         let around =
-            Surroundings { allowances: Vec::new(), learns, workers: Workers::Store, ready_workers, notes: Vec::new() };
+            StatusContext { allowances: Vec::new(), learns, workers: Workers::Store, ready_workers, notes: Vec::new() };
         let status = Status::new("replay".into(), Arc::clone(&spec), policy.clone(), known, around);
         print(DecisionJson::new(&status).at(at).line())?;
     }

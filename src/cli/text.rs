@@ -7,7 +7,7 @@ use crate::{
 };
 
 pub fn for_a_person(status: &Status) -> String {
-    let (workload, reading) = (&status.spec, &status.tracked.reading);
+    let (workload, reading) = (&status.spec, &status.reading);
     let known = |name, value: f64, note| row(name, &Figure(value).to_string(), note);
     let connection = workload.connection.as_ref().map_or("none", |connection| &connection.name);
 
@@ -26,7 +26,7 @@ pub fn for_a_person(status: &Status) -> String {
         Completed::LastMinute(count) => known("completed", count, "in the last minute"),
     }));
 
-    let measured = status.tracked.measured;
+    let measured = status.measured;
     lines.extend(measured.job_seconds.map(|seconds| row("job time", &format!("{} s", Figure(seconds)), "measured")));
     lines.extend(measured.wait_p95_seconds.map(|seconds| row("p95 wait", &span(seconds), "measured")));
 

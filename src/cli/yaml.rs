@@ -10,7 +10,7 @@ pub fn text(value: &str) -> String {
     if bare { value.to_owned() } else { quoted(value) }
 }
 
-/// It is JSON too.
+/// Text in double quotes, which is valid JSON too.
 pub fn quoted(value: &str) -> String {
     let escaped = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),
@@ -33,7 +33,7 @@ proptest::proptest! {
 
     #[test]
     fn any_text_is_read_back_as_it_was(value in "(?s).{0,12}|[a-z0-9:#{}\\- ]{1,6}|on|1e3|null|inf") {
-        let documents = yaml_rust2::YamlLoader::load_from_str(&format!("key: {}\n", text(&value))).unwrap();
+        let documents = crate::config::load_yaml(&format!("key: {}\n", text(&value))).unwrap();
         proptest::prop_assert_eq!(documents[0]["key"].as_str(), Some(value.as_str()));
     }
 }

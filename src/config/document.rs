@@ -4,31 +4,36 @@ use std::{collections::BTreeMap, path::Path};
 
 use config::{FileFormat, Format, Value, ValueKind};
 
-use super::{Keys, LARGEST_CONFIG, nesting, read_file};
+use super::{Keys, LARGEST_CONFIG, nesting, read_file, yaml::YamlFormat};
 use crate::model::{Problems, quote, redact};
 
 pub(super) type Table = BTreeMap<String, Value>;
 
 pub(super) fn read(path: &Path) -> Result<Table, String> {
     read_file(path, LARGEST_CONFIG)
-        .and_then(|text| parse(&text, format_of(path)))
+        .and_then(|text| parse(&text, syntax_of(path)))
         .map_err(|problem| format!("{}: {problem}", redact(&path.display().to_string())))
 }
 
-fn format_of(path: &Path) -> FileFormat {
-    let toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
-    if toml { FileFormat::Toml } else { FileFormat::Yaml }
+#[derive(Clone, Copy)]
+pub(super) enum Syntax {
+    Yaml,
+    Toml,
 }
 
-pub(super) fn parse(text: &str, format: FileFormat) -> Result<Table, String> {
+fn syntax_of(path: &Path) -> Syntax {
+    let toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    if toml { Syntax::Toml } else { Syntax::Yaml }
+}
+
+pub(super) fn parse(text: &str, syntax: Syntax) -> Result<Table, String> {
     // A variable may have been filled from a file.
     let text = text.trim_start_matches('\u{feff}');
-    if format == FileFormat::Yaml {
-        nesting::check_yaml(text, nesting::MOST_IN_CONFIG)?;
-    } else {
-        nesting::check_toml(text)?;
-    }
-    match format.parse(None, text) {
+    let parsed = match syntax {
+        Syntax::Yaml => YamlFormat.parse(None, text),
+        Syntax::Toml => nesting::check_toml(text).map(|()| FileFormat::Toml.parse(None, text))?,
+    };
+    match parsed {
         Ok(table) => Ok(table.into_iter().collect()),
         Err(error) => {
             // The TOML parser prints the line at fault behind a bar, and that line may hold a password.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use config::{FileFormat, ValueKind};
+use config::ValueKind;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{Connection, FleetSettings, HostGuard, Keys, QuotaSettings, document};
@@ -100,7 +100,7 @@ fn read(sources: &Sources) -> Result<document::Table, String> {
         (None, None) => Ok(document::Table::new()),
         (Some(_), Some(_)) => Err("--config and JOBWEIR_CONFIG_YAML are both set: keep one".to_owned()),
         (None, Some(text)) => {
-            document::parse(text, FileFormat::Yaml).map_err(|problem| format!("JOBWEIR_CONFIG_YAML: {problem}"))
+            document::parse(text, document::Syntax::Yaml).map_err(|problem| format!("JOBWEIR_CONFIG_YAML: {problem}"))
         }
         (Some(path), None) => document::read(path),
     }

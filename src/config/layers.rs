@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use config::FileFormat;
-
 use super::{Metadata, document};
 use crate::model::Problems;
 
@@ -14,7 +12,7 @@ pub struct Layers {
 
 impl Layers {
     pub fn from_yaml(text: &str) -> Result<Self, Problems> {
-        Self::from_table(document::parse(text, FileFormat::Yaml)?)
+        Self::from_table(document::parse(text, document::Syntax::Yaml)?)
     }
 
     pub fn from_file(path: &Path) -> Result<Self, Problems> {

@@ -1,6 +1,6 @@
 //! The external triggers in `ScaledObject`, `ScaledJob` and Container Apps YAML.
 
-use yaml_rust2::Yaml;
+use serde_json::Value;
 
 use super::{Keys, Metadata, load_yaml};
 use crate::{
@@ -45,11 +45,11 @@ pub fn external_triggers(text: &str) -> Result<Vec<ManifestTrigger>, String> {
     let documents = load_yaml(text)?;
     let objects = documents
         .iter()
-        .flat_map(|document| document["items"].as_vec().map_or(std::slice::from_ref(document), Vec::as_slice));
+        .flat_map(|document| document["items"].as_array().map_or(std::slice::from_ref(document), Vec::as_slice));
     Ok(objects.flat_map(triggers_of).collect())
 }
 
-fn triggers_of(object: &Yaml) -> Vec<ManifestTrigger> {
+fn triggers_of(object: &Value) -> Vec<ManifestTrigger> {
     let spec = &object["spec"];
     let (kind, platform, entries) = match object["kind"].as_str() {
         Some(kind @ "ScaledObject") => (
@@ -70,7 +70,7 @@ fn triggers_of(object: &Yaml) -> Vec<ManifestTrigger> {
     let name = object["metadata"]["name"].as_str().or(object["name"].as_str()).unwrap_or("unnamed");
 
     let mut triggers = Vec::new();
-    for (index, entry) in entries.as_vec().into_iter().flatten().enumerate() {
+    for (index, entry) in entries.as_array().into_iter().flatten().enumerate() {
         let entry = if platform == Platform::ContainerApp { &entry["custom"] } else { entry };
         let Some(trigger_type @ ("external" | "external-push")) = entry["type"].as_str() else { continue };
         let mut problems = Problems::default();
@@ -90,8 +90,8 @@ fn triggers_of(object: &Yaml) -> Vec<ManifestTrigger> {
             },
             push: trigger_type == "external-push",
             cached: entry["useCachedMetrics"].as_bool() == Some(true),
-            authenticated: !entry["authenticationRef"].is_badvalue()
-                || entry["auth"].as_vec().is_some_and(|all| !all.is_empty()),
+            authenticated: !entry["authenticationRef"].is_null()
+                || entry["auth"].as_array().is_some_and(|all| !all.is_empty()),
             trigger_name: entry["name"].as_str().map(str::to_owned),
         });
     }
@@ -99,36 +99,34 @@ fn triggers_of(object: &Yaml) -> Vec<ManifestTrigger> {
 }
 
 /// From the whole app or job, or the part of it down to its rules.
-fn container_rules(object: &Yaml) -> (&'static str, Platform, &Yaml) {
+fn container_rules(object: &Value) -> (&'static str, Platform, &Value) {
     let rules = |path: &[&'static str]| {
-        &path.iter().fold(object, |at, key| if at[*key].is_badvalue() { at } else { &at[*key] })["rules"]
+        &path.iter().fold(object, |at, key| if at[*key].is_null() { at } else { &at[*key] })["rules"]
     };
     let of_job = rules(&["properties", "configuration", "eventTriggerConfig", "scale"]);
     // A job's rules have no `custom` around their type.
-    if of_job.as_vec().is_some_and(|rules| rules.iter().any(|rule| rule["type"].as_str().is_some())) {
+    if of_job.as_array().is_some_and(|rules| rules.iter().any(|rule| rule["type"].as_str().is_some())) {
         ("Container Apps job", Platform::ContainerAppJob, of_job)
     } else {
         ("Container App", Platform::ContainerApp, rules(&["properties", "template", "scale"]))
     }
 }
 
-pub fn trigger_metadata(map: &Yaml, strings_only: bool, problems: &mut Problems) -> Metadata {
+pub fn trigger_metadata(map: &Value, strings_only: bool, problems: &mut Problems) -> Metadata {
     let mut pairs = Vec::new();
-    for (key, value) in map.as_hash().into_iter().flatten() {
-        let key = key.as_str().unwrap_or("?");
+    for (key, value) in map.as_object().into_iter().flatten() {
         let (text, is_string) = match value {
             // Kubernetes reads YAML 1.1, where a bare `off` is false; the loader does not tell us if it was quoted.
-            Yaml::String(text) => (text.clone(), true),
-            Yaml::Null => (String::new(), true),
-            Yaml::Integer(number) => (number.to_string(), !strings_only),
-            Yaml::Real(number) => (number.clone(), !strings_only),
-            Yaml::Boolean(flag) => (flag.to_string(), !strings_only),
+            Value::String(text) => (text.clone(), true),
+            Value::Null => (String::new(), true),
+            Value::Number(number) => (number.to_string(), !strings_only),
+            Value::Bool(flag) => (flag.to_string(), !strings_only),
             _ => (String::new(), false),
         };
         if !is_string {
             problems.push(format!("{} is not a string, as metadata must be: put its value in quotes", quote(key)));
         }
-        pairs.push((key, text));
+        pairs.push((key.as_str(), text));
     }
     Keys::normalize(pairs)
 }

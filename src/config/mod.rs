@@ -17,6 +17,7 @@ mod quota;
 mod recording;
 mod text;
 mod workload;
+mod yaml;
 
 pub use auth::{Credential, is_loopback};
 pub use connection::{Connection, HostGuard, PasswordSource};
@@ -31,8 +32,8 @@ pub use keys::{Keys, Metadata, suggestion};
 pub use layers::Layers;
 pub use limiter::{Limiter, limits_key};
 pub use manifest::{ManifestTrigger, WHOLE_COUNT_WORKERS, external_triggers, trigger_metadata};
-pub use nesting::load_yaml;
 pub use quota::{LiveSettings, LiveSource, QuotaSettings, Units};
 pub use recording::Recorded;
 pub use text::{LARGEST_CONFIG, LARGEST_MANIFESTS, LARGEST_SECRET, decoded, read_file, read_text};
 pub use workload::{CONFIG_ONLY, ConnectionRef, KindTraits, Notify, Pods, WorkloadSettings, metric_type};
+pub use yaml::{load_yaml, printable};

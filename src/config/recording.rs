@@ -8,7 +8,7 @@ use crate::model::{Bound, Bounds, Completed, Reading};
 const LARGEST: f64 = 1e18;
 
 pub struct Recorded {
-    /// In Unix seconds.
+    /// When the reading was taken, in Unix seconds.
     pub at: f64,
     pub workload: Option<String>,
     pub reading: Reading,

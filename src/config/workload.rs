@@ -39,7 +39,7 @@ pub enum ReadyWorkersFrom {
 /// Which notifications bring an open stream's next probe forward.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notify {
-    /// Those that the kind knows of.
+    /// Listen to the channels or keys that the kind knows.
     Default,
     Channel(String),
     Off,

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::{Deadline, Inputs, Policy, ceiling};
 use crate::model::{Figure, Limit, Positive, ceil, floor, plural};
 
-const RETRY_SECONDS: (f64, f64) = (1.0, 300.0);
+const MIN_RETRY_SECONDS: f64 = 1.0;
+const MAX_RETRY_SECONDS: f64 = 300.0;
 /// When nothing says how long the wait is: a store that is back is read again within seconds.
 const RETRY_UNKNOWN_SECONDS: u32 = 5;
 
@@ -104,7 +105,7 @@ impl Cause {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Admission {
     pub cause: Cause,
-    /// Of the last of the new jobs.
+    /// How long the last of the new jobs would wait.
     pub wait_seconds: Option<f64>,
     /// Set exactly when it refuses.
     pub retry_after_seconds: Option<u32>,
@@ -146,7 +147,7 @@ impl Admission {
             (Cause::WithinBudget, format!("A new job would wait {seconds} s, within the wait budget of {allowed} s."))
         };
         // With nothing let in, the wait shrinks by a second each second.
-        let retry = ceil(wait - budget).clamp(RETRY_SECONDS.0, RETRY_SECONDS.1) as u32;
+        let retry = ceil(wait - budget).clamp(MIN_RETRY_SECONDS, MAX_RETRY_SECONDS) as u32;
         Self {
             cause,
             wait_seconds: Some(wait),

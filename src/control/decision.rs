@@ -1,6 +1,6 @@
 //! The one function that decides. gRPC, HTTP, the CLI and the simulator all present its answer.
 
-use super::{Allowance, Ceiling, KeepBusy, Learned, Measured, Metric, Need, Policy, ceiling};
+use super::{Allowance, Ceiling, KeepBusy, Learned, Measured, Need, Policy, ceiling};
 use crate::model::{Limit, Reading, ceil};
 
 #[derive(Clone, Copy, Debug)]
@@ -8,7 +8,7 @@ pub struct Inputs<'a> {
     pub reading: &'a Reading,
     /// The count that the platform multiplies by under `Value`.
     pub ready_workers: Option<u32>,
-    /// Its parts of shared quotas.
+    /// The workload's parts of shared quotas.
     pub allowances: &'a [Allowance],
     pub learned: Option<Learned>,
     /// The slots that were found working under throttles, until a rate is learned.
@@ -66,8 +66,6 @@ pub struct Decision {
     pub contradiction: Option<f64>,
     pub useful_backlog: f64,
     pub desired_workers: u32,
-    /// `None` under `Value` while the ready workers are unknown.
-    pub metric: Option<Metric>,
     pub active: bool,
 }
 
@@ -117,7 +115,6 @@ pub fn decide(policy: &Policy, inputs: Inputs<'_>) -> Decision {
         ceiling,
         useful_backlog,
         desired_workers,
-        metric: Metric::new(policy, useful_backlog, desired_workers, inputs.ready_workers),
         active: backlog + unexamined + ahead > policy.activation_threshold.get() || running > 0.0,
     }
 }

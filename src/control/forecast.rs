@@ -7,7 +7,7 @@ use crate::model::{rough, span};
 pub struct Forecast {
     pub rates: Rates,
     pub capacity: Option<f64>,
-    /// Of a new job.
+    /// How long a new job would wait.
     pub wait_seconds: Option<f64>,
     /// Both are infinite for "never".
     pub drain_seconds: Option<f64>,

@@ -11,7 +11,8 @@ const RATE_SECONDS: f64 = 65.0;
 /// Less than this between two readings gives noise rather than a rate.
 const SHORTEST_SECONDS: f64 = 0.9;
 /// For comparing two sizes of a fleet: the least time at each, the most that counts, and the least growth.
-const COMPARED_SECONDS: (f64, f64) = (9.0, 120.0);
+const MIN_COMPARED_SECONDS: f64 = 9.0;
+const MAX_COMPARED_SECONDS: f64 = 120.0;
 const GROWTH: f64 = 1.25;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,7 +26,7 @@ pub struct Sample {
     pub workers: Option<u32>,
     pub completed: Option<Completed>,
     pub backlog: f32,
-    /// In jobs, as the backlog is.
+    /// The ceiling in jobs, so that it shares an axis with the backlog.
     pub ceiling: f32,
 }
 
@@ -49,13 +50,13 @@ impl Rates {
 
 /// A fleet of one size with work to do.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Pace {
+pub struct Throughput {
     pub workers: f64,
     pub jobs: f64,
     pub seconds: f64,
 }
 
-impl Pace {
+impl Throughput {
     pub fn per_second(self) -> f64 {
         self.jobs / self.seconds
     }
@@ -64,8 +65,8 @@ impl Pace {
 /// More workers came, and completions did not follow.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Plateau {
-    pub before: Pace,
-    pub after: Pace,
+    pub before: Throughput,
+    pub after: Throughput,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -135,17 +136,17 @@ pub fn plateau(samples: &[Sample], job_seconds: f64) -> Option<Plateau> {
 }
 
 /// Over the latest stretches in which jobs waited and workers were up.
-fn pace(samples: &[Sample]) -> Option<Pace> {
+fn pace(samples: &[Sample]) -> Option<Throughput> {
     let (mut worker_seconds, mut jobs, mut seconds) = (0.0, 0.0, 0.0);
     for [from, to] in samples.array_windows().rev().filter(|[from, to]| from.backlogged && to.backlogged) {
         let workers = from.workers.min(to.workers).filter(|workers| *workers > 0);
-        if let (Some(workers), Some(count), true) = (workers, finished(from, to), seconds < COMPARED_SECONDS.1) {
+        if let (Some(workers), Some(count), true) = (workers, finished(from, to), seconds < MAX_COMPARED_SECONDS) {
             worker_seconds += f64::from(workers) * (to.at - from.at);
             jobs += count;
             seconds += to.at - from.at;
         }
     }
-    (seconds >= COMPARED_SECONDS.0).then(|| Pace { workers: worker_seconds / seconds, jobs, seconds })
+    (seconds >= MIN_COMPARED_SECONDS).then(|| Throughput { workers: worker_seconds / seconds, jobs, seconds })
 }
 
 #[cfg(test)]

@@ -9,12 +9,12 @@ mod history;
 mod learn;
 mod measure;
 mod metric;
-mod newcomer;
 mod quota;
 mod reason;
 mod share;
 mod sizing;
-pub mod track;
+pub mod state;
+mod throttle_hold;
 
 #[cfg(test)]
 mod tests;
@@ -27,10 +27,10 @@ pub use history::{HISTORY_SECONDS, History, Plateau, Rates, Sample, plateau, rat
 pub use learn::{Learned, Learner, Observation, SAMPLE_SECONDS};
 pub use measure::{Measured, Meter};
 pub use metric::{Metric, MetricType, platform_replicas};
-pub use newcomer::Newcomer;
 pub use quota::{Allowance, Live, Member, Quota, RateLimit, Size, Use, allot};
 pub use reason::Step;
 pub use sizing::{Need, Sizer, WaitTarget};
+pub use throttle_hold::ThrottleHold;
 
 use crate::model::{Count, NonNegative, Positive, Target, ceil};
 

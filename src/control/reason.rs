@@ -145,7 +145,9 @@ impl Decision {
             (MetricType::Value, Some(ready)) => format!("Value: {useful} / max(1, {ready} ready workers)"),
             (MetricType::Value, None) => "Value: the ready workers are unknown".to_owned(),
         };
-        let metric = self.metric.map_or("unknown".to_owned(), |metric| Figure(metric.value).to_string());
+        let metric = self
+            .metric(policy, inputs.ready_workers)
+            .map_or("unknown".to_owned(), |metric| Figure(metric.value).to_string());
         steps.push(Step::new("metric", metric, working));
         let working = format!("backlog above {}, or any job running", Figure(policy.activation_threshold.get()));
         steps.push(Step::new("active", if self.active { "yes" } else { "no" }, working));

@@ -73,12 +73,9 @@ proptest! {
     #[test]
     fn the_hpa_never_passes_the_ceiling(policy in policies(), reading in readings()) {
         let decision = decision(&policy, &reading);
-        let (metric, pods) = (decision.metric.unwrap(), reading.ready_workers.unwrap());
+        let (metric, pods) = (decision.metric(&policy, reading.ready_workers).unwrap(), reading.ready_workers.unwrap());
         prop_assert!(decision.desired_workers <= decision.ceiling.workers);
-        // KEDA falls back to the integer field when the float is not positive.
-        let seen = if metric.value > 0.0 { metric.value } else { metric.whole as f64 };
-        prop_assert!(hpa(&policy, seen, policy.target.get(), pods) <= decision.desired_workers);
-        prop_assert!(hpa(&policy, metric.whole as f64, policy.target.whole() as f64, pods) <= decision.desired_workers);
+        prop_assert!(hpa(&policy, metric.value, policy.target.get(), pods) <= decision.desired_workers);
     }
 
     #[test]
@@ -87,15 +84,14 @@ proptest! {
         // Thousandths can tell worker counts apart only while there are more of them in the target than pods.
         prop_assume!(policy.target.thousandths() > 2.0 * f64::from(pods));
         let decision = decision(&policy, &reading);
-        prop_assert_eq!(hpa(&policy, decision.metric.unwrap().value, policy.target.get(), pods), decision.desired_workers);
+        prop_assert_eq!(hpa(&policy, decision.metric(&policy, reading.ready_workers).unwrap().value, policy.target.get(), pods), decision.desired_workers);
     }
 
     #[test]
     fn more_ready_jobs_never_lower_the_metric(policy in policies(), reading in readings(), more in prop_oneof![0.0..2.0, 0.0..500.0]) {
         let before = decision(&policy, &reading);
-        let after = decision(&policy, &Reading { ready: reading.ready + more, ..reading });
-        prop_assert!(after.metric.unwrap().value >= before.metric.unwrap().value);
-        prop_assert!(after.metric.unwrap().whole >= before.metric.unwrap().whole);
+        let after = decision(&policy, &Reading { ready: reading.ready + more, ..reading.clone() });
+        prop_assert!(after.metric(&policy, reading.ready_workers).unwrap().value >= before.metric(&policy, reading.ready_workers).unwrap().value);
         prop_assert!(after.active >= before.active);
     }
 
@@ -110,7 +106,7 @@ proptest! {
         let whole = decision(&policy, &reading);
         let ready = reading.ready.min(policy.decisive_count() as f64);
         let bounded = decision(&policy, &Reading { ready, ..reading });
-        prop_assert_eq!((bounded.metric, bounded.active), (whole.metric, whole.active));
+        prop_assert_eq!((bounded.metric(&policy, reading.ready_workers), bounded.active), (whole.metric(&policy, reading.ready_workers), whole.active));
     }
 }
 
@@ -120,7 +116,7 @@ fn the_largest_settings_and_counts_still_give_a_finite_answer() {
         Policy { target: parsed(1e9), max_workers: parsed(1e9), metric_type: MetricType::Value, ..Policy::default() };
     let decision = decision(&policy, &Reading { ready: f64::MAX, ready_workers: Some(7), ..Reading::default() });
     assert_eq!(decision.desired_workers, 1_000_000_000);
-    assert!(decision.metric.unwrap().value.is_finite());
+    assert!(decision.metric(&policy, Some(7)).unwrap().value.is_finite());
 }
 
 #[test]

@@ -16,10 +16,10 @@ pub async fn keep_marks(feed: Arc<Feed>, pods: Arc<PodSet>) {
     while readings.changed().await.is_ok() {
         let status = feed.status(&feed.spec.settings.policy, MARKS_INTERVAL * 2, feed.own_divisor());
         let Some(status) = status.ok().filter(|status| !status.is_stale()) else { continue };
-        if last_read.replace(status.tracked.at) == Some(status.tracked.at) {
+        if last_read.replace(status.at) == Some(status.at) {
             continue;
         }
-        let Some(busy) = &status.tracked.reading.busy_names else { continue };
+        let Some(busy) = &status.reading.busy_names else { continue };
         let problem = match timeout(API_TIMEOUT, pods.mark_busy(busy, &mut doubted)).await {
             Ok(outcome) => outcome.err().map(|error| error.to_string()),
             Err(_) => Some("the API server gave no answer in time".to_owned()),

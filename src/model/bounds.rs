@@ -12,7 +12,7 @@ pub enum Bound {
     Exact,
     /// The count stopped at its limit.
     AtLeast,
-    /// It may be too high or too low.
+    /// The count may be too high or too low.
     Estimate,
 }
 

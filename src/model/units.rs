@@ -27,7 +27,7 @@ fn number(text: &str, accept: impl Fn(f64) -> bool) -> Option<f64> {
 pub struct Positive(f64);
 
 impl Positive {
-    /// For constants.
+    /// Panics on a value out of range, so it is for constants.
     pub const fn of(value: f64) -> Self {
         assert!(value > 0.0);
         Self(value)
@@ -51,7 +51,7 @@ impl FromStr for Positive {
 pub struct NonNegative(f64);
 
 impl NonNegative {
-    /// For constants.
+    /// Panics on a value out of range, so it is for constants.
     pub const fn of(value: f64) -> Self {
         assert!(value >= 0.0);
         Self(value)
@@ -85,7 +85,7 @@ pub struct Count(u32);
 impl Count {
     pub const ONE: Self = Self(1);
 
-    /// For constants.
+    /// Panics on a value out of range, so it is for constants.
     pub const fn of(value: u32) -> Self {
         assert!(value > 0);
         Self(value)
@@ -172,7 +172,7 @@ impl Rate {
         self.amount
     }
 
-    /// In seconds.
+    /// The period's length in seconds.
     pub fn period(self) -> Positive {
         self.seconds
     }

@@ -12,7 +12,8 @@ use crate::{control::KeepBusy, model::Target};
 const STEP: f64 = 1.05;
 const LOWEST: f64 = 0.1;
 /// Lower targets buy more workers, so the search ends after this many in a row cost this many times the best.
-const FAR_OFF: (u32, f64) = (3, 1.3);
+const MAX_COSTLY_IN_A_ROW: u32 = 3;
+const COSTLY_FACTOR: f64 = 1.3;
 
 /// The best, if any meets the wait; the default; and the scenario's own, if that is another.
 pub(super) fn fixed_targets(scenario: &Scenario) -> Vec<Run> {
@@ -40,7 +41,7 @@ fn cheapest(scenario: &Scenario, others: &[Fixed], index: usize) -> Option<Fixed
         for target in targets(jobs) {
             let (fixed, mut all) = (Fixed { target, keep_busy }, others.to_vec());
             all[index] = fixed;
-            let most = best.map_or(u64::MAX, |(cost, _)| (cost as f64 * FAR_OFF.1) as u64);
+            let most = best.map_or(u64::MAX, |(cost, _)| (cost as f64 * COSTLY_FACTOR) as u64);
             let has_lost = |world: &World| {
                 let outcome = &world.fleets[index].outcome;
                 outcome.worker_millis > most || outcome.late * ONE_LATE_IN > jobs
@@ -52,7 +53,7 @@ fn cheapest(scenario: &Scenario, others: &[Fixed], index: usize) -> Option<Fixed
             // A target so high that jobs are late can cost more too, by dragging the run out.
             let costly = outcome.worker_millis > most && outcome.late == 0;
             far_off = if costly { far_off + 1 } else { 0 };
-            if far_off == FAR_OFF.0 {
+            if far_off == MAX_COSTLY_IN_A_ROW {
                 break;
             }
         }

@@ -24,7 +24,7 @@ use crate::{
 /// Beyond it, nearly all the work is in jobs too rare to be drawn.
 const LARGEST_SIGMA: f64 = 3.0;
 
-/// In MiB.
+/// The largest trace file, in MiB.
 const LARGEST_TRACE: u64 = 512;
 
 #[derive(Default)]

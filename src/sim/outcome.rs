@@ -50,7 +50,7 @@ impl Outcome {
         quantile(self.latencies.clone(), share)
     }
 
-    /// The same, to the start.
+    /// A quantile of the seconds from arrival to start.
     pub fn wait(&self, share: f64) -> f64 {
         quantile(self.waits.clone(), share)
     }
@@ -59,7 +59,7 @@ impl Outcome {
         self.latencies.len() + self.unfinished
     }
 
-    /// With those that never started.
+    /// Jobs that started late or never started.
     fn late_jobs(&self) -> usize {
         self.late + self.jobs() - self.waits.len()
     }

@@ -13,7 +13,8 @@ use crate::{
 };
 
 /// A job time is the mean over at least this many seconds and completions.
-const SPAN: (f64, f64) = (60.0, 100.0);
+const MIN_SPAN_SECONDS: f64 = 60.0;
+const MIN_SPAN_JOBS: f64 = 100.0;
 /// With fewer completions in all, the recording gives no job time.
 const FEWEST: f64 = 10.0;
 /// Lines further apart than this many seconds say nothing of the time between.
@@ -32,7 +33,7 @@ pub(super) struct Options<'a> {
 struct Span {
     seconds: f64,
     slot_seconds: f64,
-    /// In waiting and running jobs.
+    /// The change in waiting and running jobs.
     growth: f64,
     finished: Option<f64>,
     worker_seconds: Option<f64>,
@@ -154,7 +155,7 @@ fn job_times(spans: &[Span]) -> Vec<(f64, f64)> {
     let (mut times, mut from, mut seconds, mut before, mut done) = (Vec::new(), 0, 0.0, 0.0, 0.0);
     for (index, span) in spans.iter().enumerate() {
         (seconds, done) = (seconds + span.seconds, done + span.finished.unwrap_or(0.0));
-        let is_whole = seconds >= SPAN.0 && done - before >= SPAN.1 && total - done >= SPAN.1;
+        let is_whole = seconds >= MIN_SPAN_SECONDS && done - before >= MIN_SPAN_JOBS && total - done >= MIN_SPAN_JOBS;
         if (is_whole || index + 1 == spans.len())
             && let Some(mean) = mean_time(&spans[from..=index])
         {

@@ -6,7 +6,7 @@ use super::{Millis, Scenario, World, platform::Answer, scenario::Load, seconds};
 use crate::{
     control::{
         KeepBusy, Live, Member, MetricType, Policy, Quota, RateLimit, Size, allot,
-        track::{Context, Tracker, Workers},
+        state::{Context, State, Workers},
     },
     model::{Figure, Reading, Target},
 };
@@ -16,7 +16,8 @@ const LIST_LENGTH: f64 = 5.0;
 /// The part of the time for which Flink's autoscaler wants workers busy.
 const UTILISATION: f64 = 0.7;
 /// The rules that use a rate take it over this long, and the job time from those jobs or at least this many.
-const RECENT: (Millis, usize) = (60_000, 30);
+const RATE_WINDOW: Millis = 60_000;
+const MIN_TIMED_JOBS: usize = 30;
 
 /// A `targetPerWorker` in place of a wait target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,7 +104,7 @@ impl Signal {
             Self::QueueAge => (reading.oldest_ready_seconds.unwrap_or(0.0), load.age_target.get()),
             Self::ListLength => (reading.ready, LIST_LENGTH),
             Self::Flink => {
-                let wait = load.workers.wait.unwrap_or(RECENT.0);
+                let wait = load.workers.wait.unwrap_or(RATE_WINDOW);
                 let (rate, job) = recent(load, now);
                 let behind = reading.ready + rate * seconds(load.workers.cold_start);
                 ((rate / UTILISATION + behind / seconds(wait.max(1))) * job, slots)
@@ -121,16 +122,16 @@ impl Signal {
 /// The true arrivals a second and mean job time of late, which spares a rule the errors of measuring them.
 fn recent(load: &Load, now: Millis) -> (f64, f64) {
     let arrived = &load.jobs[..load.jobs.partition_point(|job| job.arrives <= now)];
-    let count = arrived.len() - arrived.partition_point(|job| job.arrives + RECENT.0 <= now);
-    let timed = &arrived[arrived.len().saturating_sub(count.max(RECENT.1))..];
+    let count = arrived.len() - arrived.partition_point(|job| job.arrives + RATE_WINDOW <= now);
+    let timed = &arrived[arrived.len().saturating_sub(count.max(MIN_TIMED_JOBS))..];
     let work = seconds(timed.iter().map(|job| job.takes).sum());
-    (count as f64 / seconds(RECENT.0), work / timed.len().max(1) as f64)
+    (count as f64 / seconds(RATE_WINDOW), work / timed.len().max(1) as f64)
 }
 
-/// jobweir's side: the real split, tracker and decision, fed from the model.
+/// jobweir's side: the real split, state and decision, fed from the model.
 pub(super) struct Jobweir {
     policies: Vec<Policy>,
-    trackers: Vec<Tracker>,
+    states: Vec<State>,
 }
 
 impl Jobweir {
@@ -142,11 +143,11 @@ impl Jobweir {
                 (policy.wait, policy.target, policy.keep_busy) = (None, fixed.target, fixed.keep_busy);
             }
         }
-        Some(Self { trackers: vec![Tracker::default(); policies.len()], policies })
+        Some(Self { states: vec![State::default(); policies.len()], policies })
     }
 
     pub fn restart(&mut self) {
-        self.trackers.fill(Tracker::default());
+        self.states.fill(State::default());
     }
 
     /// Each workload's answer, and its ceiling.
@@ -164,13 +165,13 @@ impl Jobweir {
             throttled_seconds: published.throttled_seconds.filter(|_| scenario.live || learns),
         };
         let quota = scenario.quota.map(|rate| Quota { name: "provider".into(), size: Size::Rate(rate), live });
-        let members: Vec<_> = (scenario.loads.iter().zip(readings).zip(self.policies.iter().zip(&self.trackers)))
-            .map(|((Load { settings, .. }, reading), (policy, tracker))| Member {
+        let members: Vec<_> = (scenario.loads.iter().zip(readings).zip(self.policies.iter().zip(&self.states)))
+            .map(|((Load { settings, .. }, reading), (policy, state))| Member {
                 policy,
                 uses: &settings.quotas,
                 weight: settings.quota_weight,
                 reading: Some(reading),
-                learned: tracker.learned(policy),
+                learned: state.learned(policy),
             })
             .collect();
 
@@ -178,9 +179,9 @@ impl Jobweir {
         for (index, allowances) in allot(quota.as_slice(), &members).iter().enumerate() {
             let (policy, reading) = (members[index].policy, &readings[index]);
             let context = Context { policy, allowances, learns, workers: Workers::Store };
-            let decision = self.trackers[index].step(Arc::new(reading.clone()), seconds(now), context);
+            let decision = &self.states[index].step(Arc::new(reading.clone()), seconds(now), context).decision;
             let answer = Answer {
-                metric: decision.metric.map_or(0.0, |metric| metric.value),
+                metric: decision.metric(policy, reading.ready_workers).map_or(0.0, |metric| metric.value),
                 target: policy.target.get(),
                 ready_pods: reading.ready_workers.filter(|_| policy.metric_type == MetricType::Value),
                 active: decision.active,

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use yaml_rust2::YamlLoader;
 
 use crate::{
     conformance::Everything,
@@ -61,7 +60,7 @@ fn prefixes_and_other_databases_are_found_and_a_name_stays_text() {
     assert_mentions(&found["notes"], &["database 3 (1 key)"]);
 
     let manifests = run(&mut jobweir(&["discover", "--manifests", "--connection", &url]), "");
-    let objects = YamlLoader::load_from_str(&manifests).unwrap();
+    let objects = serde_saphyr::from_multiple::<serde_json::Value>(&manifests).unwrap();
     let names: Vec<_> =
         objects.iter().map(|object| object["spec"]["triggers"][0]["metadata"]["queues"].as_str().unwrap()).collect();
     assert_eq!(names, ["jobs", hostile, "on", "x*y"]);

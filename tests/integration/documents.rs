@@ -2,8 +2,6 @@
 
 use std::{fs, path::Path, process::Command};
 
-use yaml_rust2::YamlLoader;
-
 use crate::support::{Postgres, Redis, code_blocks, files, free_port, jobweir};
 
 const EXAMPLE_CONFIG: &str = "deploy/examples/config.yaml";
@@ -47,7 +45,8 @@ fn every_example_and_yaml_block_passes_check_without_a_warning() {
     let (postgres, redis) = (unused("postgres"), unused("redis"));
     let (mut configs, mut triggers) = (0, 0);
     for (name, text) in yaml_texts() {
-        YamlLoader::load_from_str(&text).unwrap_or_else(|error| panic!("{name}: {error}\n{text}"));
+        serde_saphyr::from_multiple::<serde_json::Value>(&text)
+            .unwrap_or_else(|error| panic!("{name}: {error}\n{text}"));
         let mut command = with_variables(jobweir(&["check", "--offline", "--strict"]), &text, &postgres, &redis);
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, &text).unwrap();

@@ -32,7 +32,10 @@ fn yaml_that_would_exhaust_memory_is_refused_wherever_it_is_given() {
     for (text, problem) in [
         (format!("a0: &a0 [hunter2]\n{}", (1..10).map(level).collect::<String>()), "aliases are over the limit"),
         (format!("a: &a {}\nb: [{}]", "hunter2".repeat(9000), "*a,".repeat(9000)), "aliases are over the limit"),
-        (format!("a: {}{}", (0..60).map(anchor).collect::<String>(), "]".repeat(60)), "6 anchors within each other"),
+        (
+            format!("a: {}{}{}", (0..60).map(anchor).collect::<String>(), "1,".repeat(10_000), "]".repeat(60)),
+            "aliases are over the limit",
+        ),
         ("- ".repeat(60_000), "line 1: it is over the limit of 64 levels"),
         ("[".repeat(120_000), "line 1: it is over the limit of 64 levels"),
     ] {

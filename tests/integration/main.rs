@@ -31,6 +31,7 @@ mod history;
 mod http;
 mod lag;
 mod laravel;
+mod layers;
 mod libraries_in_postgres;
 mod limiters;
 mod limits;

@@ -3,7 +3,6 @@
 use std::{fs, process::Command};
 
 use serde_json::{Value, json};
-use yaml_rust2::YamlLoader;
 
 use crate::support::{JOBS, Postgres, Redis, assert_mentions, jobweir, libraries, run};
 
@@ -44,9 +43,13 @@ fn every_built_in_trigger_moves_with_its_replica_count_and_the_rest_stays_as_wri
             "ScaledJob reports, trigger 2: jobweir also counts unread entries",
         ],
     );
-    let objects = YamlLoader::load_from_str(&manifests).unwrap();
+    let objects = serde_saphyr::from_multiple::<serde_json::Value>(&manifests).unwrap();
     let types = |at: usize| {
-        objects[at]["spec"]["triggers"].clone().into_iter().map(|entry| entry["type"].as_str().unwrap().to_owned())
+        objects[at]["spec"]["triggers"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|entry| entry["type"].as_str().unwrap().to_owned())
     };
     assert!(types(1).eq(["cron", "external-push", "external-push", "external-push"]) && types(2).eq(["external"; 4]));
     assert_eq!(objects[1]["spec"]["triggers"][1]["name"].as_str(), Some("mail"));

@@ -4,7 +4,6 @@ use std::{fs, process::Command};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use yaml_rust2::YamlLoader;
 
 use crate::support::{
     Process, Scaler, Showcase, assert_has, assert_mentions, code_blocks, eventually, free_port, http, run,
@@ -14,9 +13,9 @@ const RULES: &str = include_str!("../../deploy/chart/files/alerts.yaml");
 
 /// Each alert's name and expression.
 fn alerts() -> Vec<[String; 2]> {
-    let rules = &YamlLoader::load_from_str(RULES).unwrap()[0]["groups"][0]["rules"];
+    let rules = &serde_saphyr::from_multiple::<serde_json::Value>(RULES).unwrap()[0]["groups"][0]["rules"];
     rules
-        .as_vec()
+        .as_array()
         .unwrap()
         .iter()
         .map(|rule| ["alert", "expr"].map(|key| rule[key].as_str().unwrap().to_owned()))

@@ -6,7 +6,7 @@ use prost::Message;
 use tonic::codec::{BufferSettings, Codec};
 use tonic_prost::{ProstDecoder, ProstEncoder};
 
-/// They grow for a larger message.
+/// A call's first buffer size in bytes. Buffers grow for a larger message.
 const BUFFER: usize = 256;
 /// tonic's default.
 const YIELD_AFTER: usize = 32 << 10;

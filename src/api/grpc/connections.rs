@@ -6,12 +6,12 @@ use axum::http::Request;
 use futures_util::{Stream, stream};
 use tonic::transport::server::{Connected, TlsConnectInfo};
 
-use crate::api::listener::{Listener, Seat, Socket};
+use crate::api::listener::{ConnectionPermit, Listener, Socket};
 
 impl Connected for Socket {
-    type ConnectInfo = Arc<Seat>;
+    type ConnectInfo = Arc<ConnectionPermit>;
 
-    fn connect_info(&self) -> Arc<Seat> {
+    fn connect_info(&self) -> Arc<ConnectionPermit> {
         self.seat()
     }
 }
@@ -23,8 +23,8 @@ pub(super) fn incoming(listener: Listener) -> impl Stream<Item = io::Result<Sock
 /// A channel is established by its first call.
 pub(super) fn establish<B>(request: Request<B>) -> Request<B> {
     let extensions = request.extensions();
-    let under_tls = || extensions.get::<TlsConnectInfo<Arc<Seat>>>().map(TlsConnectInfo::get_ref);
-    if let Some(seat) = extensions.get::<Arc<Seat>>().or_else(under_tls) {
+    let under_tls = || extensions.get::<TlsConnectInfo<Arc<ConnectionPermit>>>().map(TlsConnectInfo::get_ref);
+    if let Some(seat) = extensions.get::<Arc<ConnectionPermit>>().or_else(under_tls) {
         seat.establish();
     }
     request

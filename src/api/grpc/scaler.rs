@@ -69,7 +69,7 @@ impl Scaler {
         let metric = self.trigger(&object)?.measure().await?.metric()?;
         let value = MetricValue {
             metric_name: METRIC_NAME.to_owned(),
-            metric_value: metric.whole,
+            metric_value: metric.value.ceil() as i64,
             metric_value_float: metric.value,
         };
         Ok(GetMetricsResponse { metric_values: vec![value] })

@@ -7,7 +7,7 @@ mod throttle;
 use std::{sync::Arc, time::Duration};
 
 pub use files::fit_open_files;
-pub use socket::{Seat, Socket};
+pub use socket::{ConnectionPermit, Socket};
 pub use throttle::Throttle;
 use tokio::{net::TcpListener, sync::Semaphore, time::sleep};
 
@@ -37,7 +37,7 @@ pub struct Listener {
     most: usize,
     silence: Duration,
     /// Some may have closed since.
-    seats: Vec<Arc<Seat>>,
+    seats: Vec<Arc<ConnectionPermit>>,
     /// A displaced socket holds its file until its task has dropped it.
     files: Arc<Semaphore>,
     full: Throttle,
@@ -88,7 +88,7 @@ impl Listener {
         self.displaceable().inspect(|seat| seat.close()).is_some()
     }
 
-    fn displaceable(&self) -> Option<&Arc<Seat>> {
+    fn displaceable(&self) -> Option<&Arc<ConnectionPermit>> {
         let those = |established| self.seats.iter().filter(move |seat| seat.is_established() == established);
         let longest_silent = |established| those(established).min_by_key(|seat| seat.last_active());
         match self.protocol {

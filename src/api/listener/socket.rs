@@ -25,13 +25,13 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 /// A connection's place on its port.
-pub struct Seat {
+pub struct ConnectionPermit {
     established: AtomicBool,
     active: Mutex<Instant>,
     closed: CancellationToken,
 }
 
-impl Seat {
+impl ConnectionPermit {
     /// The connection has sent a request's whole header.
     pub fn establish(&self) {
         self.established.store(true, Ordering::Relaxed);
@@ -69,7 +69,7 @@ impl Seat {
 
 pub struct Socket {
     stream: TcpStream,
-    seat: Arc<Seat>,
+    seat: Arc<ConnectionPermit>,
     end: Fuse<BoxFuture<'static, ()>>,
     _file: OwnedSemaphorePermit,
 }
@@ -81,7 +81,7 @@ impl Socket {
     pub(super) fn new(stream: TcpStream, file: OwnedSemaphorePermit, silence: Duration) -> Self {
         // It fails only on a socket that is dead already.
         let _ = stream.set_nodelay(true);
-        let seat = Arc::new(Seat {
+        let seat = Arc::new(ConnectionPermit {
             established: AtomicBool::new(false),
             active: Mutex::new(Instant::now()),
             closed: CancellationToken::new(),
@@ -89,7 +89,7 @@ impl Socket {
         Self { stream, end: Arc::clone(&seat).end(silence).boxed().fuse(), seat, _file: file }
     }
 
-    pub fn seat(&self) -> Arc<Seat> {
+    pub fn seat(&self) -> Arc<ConnectionPermit> {
         Arc::clone(&self.seat)
     }
 

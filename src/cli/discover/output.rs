@@ -14,7 +14,7 @@ pub fn table(queues: &[Queue]) -> String {
     let mut lines = vec![format!("{:>9}{:>9}{:>10}  keys", "waiting", "running", "deferred")];
     for Queue { keys, status, .. } in queues {
         let counts = status.as_ref().map_or([None; 3], |status| {
-            let reading = &status.tracked.reading;
+            let reading = &status.reading;
             let counts = [
                 (Some(reading.waiting()), reading.bounds.ready),
                 (reading.running, reading.bounds.running),
@@ -43,7 +43,7 @@ fn for_a_shell(value: &str) -> String {
     }
 }
 
-/// Each as the `live` of a quota.
+/// Writes each limiter as the `live` section of a quota.
 pub fn limiter_lines(limiters: &[LimiterKey]) -> String {
     let line = |LimiterKey { limiter, key, connection }: &LimiterKey| {
         let (connection, key) = (yaml::text(connection), yaml::quoted(key));
@@ -57,7 +57,7 @@ pub fn json(queues: &[Queue], limiters: &[LimiterKey], notes: &[String], complet
         let keys: Map<String, Value> = keys.iter().map(|(key, value)| ((*key).to_owned(), json!(value))).collect();
         match status {
             Ok(status) => {
-                json!({"keys": keys, "reading": ReadingJson::new(&status.tracked.reading, None), "warnings": status.warnings()})
+                json!({"keys": keys, "reading": ReadingJson::new(&status.reading, None), "warnings": status.warnings()})
             }
             Err(error) => json!({"keys": keys, "reading": null, "error": error.to_string()}),
         }

@@ -1,12 +1,12 @@
 //! A file's documents as text, in which a trigger can be replaced with every other byte kept.
 
-use yaml_rust2::{
-    Event, Yaml, YamlLoader,
-    parser::{MarkedEventReceiver, Parser},
-    scanner::Marker,
-};
+use serde_json::Value;
+use serde_saphyr::granit_parser::{Event, Marker, Parser};
 
-use crate::{cli::yaml, model::redact};
+use crate::{
+    cli::yaml,
+    config::{load_yaml, printable},
+};
 
 pub struct File {
     pub(super) documents: Vec<Document>,
@@ -14,17 +14,17 @@ pub struct File {
 
 pub(super) struct Document {
     pub text: String,
-    pub tree: Yaml,
+    pub tree: Value,
 }
 
 /// The way from a document's root to one of its maps: keys, and places in lists.
-pub(super) type Path = [Yaml];
+pub(super) type Path = [Value];
 
 impl File {
     pub fn parse(text: &str) -> Result<Self, String> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        // For an error with the line's number in the whole file.
-        crate::config::load_yaml(&text)?;
+        // The limits hold for the whole file, and an error names its line there.
+        load_yaml(&text)?;
         let mut texts = vec![String::new()];
         for line in text.split_inclusive('\n') {
             if line.strip_prefix("---").is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace)) {
@@ -32,9 +32,9 @@ impl File {
             }
             texts.last_mut().into_iter().for_each(|text| text.push_str(line));
         }
-        let document = |text: String| {
-            let tree = YamlLoader::load_from_str(&text).map_err(|error| redact(&error.to_string()))?.into_iter().next();
-            Ok(Document { text, tree: tree.unwrap_or(Yaml::Null) })
+        let document = |own: String| {
+            let tree = load_yaml(&own)?.into_iter().next();
+            Ok(Document { text: own, tree: tree.unwrap_or_default() })
         };
         let documents = texts.into_iter().filter(|text| !text.trim().is_empty()).map(document);
         Ok(Self { documents: documents.collect::<Result<_, String>>()? })
@@ -54,8 +54,8 @@ pub(super) fn joined(texts: &[String]) -> String {
     stream
 }
 
-pub(super) fn label(object: &Yaml) -> String {
-    let [kind, name] = [&object["kind"], &object["metadata"]["name"]].map(Yaml::as_str);
+pub(super) fn label(object: &Value) -> String {
+    let [kind, name] = [&object["kind"], &object["metadata"]["name"]].map(Value::as_str);
     format!("{} {}", kind.unwrap_or("A document"), name.unwrap_or("with no name"))
 }
 
@@ -65,24 +65,27 @@ impl Document {
     }
 
     /// The text with these maps replaced. `None` unless it then says exactly that, as where an alias is involved.
-    pub fn with(&self, edits: &[(&Path, Yaml)]) -> Option<String> {
+    pub fn with(&self, edits: &[(&Path, Value)]) -> Option<String> {
         let (mut text, mut expected) = (self.text.clone(), self.tree.clone());
         for (path, map) in edits {
             let mut finder = Finder { wanted: path, open: Vec::new(), marks: Vec::new() };
-            Parser::new_from_str(&text).load(&mut finder, false).ok()?;
+            for parsed in Parser::new_from_str(&printable(&text)) {
+                let (event, span) = parsed.ok()?;
+                finder.take(event, span.start);
+            }
             text = replaced(&text, &finder.marks, map)?;
             *path.iter().try_fold(&mut expected, |node, step| match (node, step) {
-                (Yaml::Array(items), Yaml::Integer(index)) => items.get_mut(*index as usize),
-                (Yaml::Hash(entries), key) => entries.get_mut(key),
+                (Value::Array(items), index) => items.get_mut(index.as_u64()? as usize),
+                (Value::Object(entries), key) => entries.get_mut(key.as_str()?),
                 _ => None,
             })? = map.clone();
         }
-        (edits.is_empty() || YamlLoader::load_from_str(&text).ok()?.first() == Some(&expected)).then_some(text)
+        (edits.is_empty() || load_yaml(&text).ok()?.first() == Some(&expected)).then_some(text)
     }
 }
 
 /// `marks` are of the map's start, of its first key and of its end.
-fn replaced(text: &str, marks: &[Marker], map: &Yaml) -> Option<String> {
+fn replaced(text: &str, marks: &[Marker], map: &Value) -> Option<String> {
     let offset = |mark: &Marker| {
         let line: usize = text.split_inclusive('\n').take(mark.line() - 1).map(str::len).sum();
         text[line..].char_indices().nth(mark.col()).map_or(text.len(), |(at, _)| line + at)
@@ -105,25 +108,25 @@ fn replaced(text: &str, marks: &[Marker], map: &Yaml) -> Option<String> {
     Some(format!("{}{}{}", &text[..from], &block(map, &indent)[indent.len()..], &text[to..]))
 }
 
-fn entries(map: &Yaml) -> impl Iterator<Item = (&str, &Yaml)> {
-    map.as_hash().into_iter().flatten().map(|(key, value)| (key.as_str().unwrap_or_default(), value))
+fn entries(map: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    map.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
 }
 
-fn flow(value: &Yaml) -> String {
+fn flow(value: &Value) -> String {
     match value {
-        Yaml::Hash(_) => {
+        Value::Object(_) => {
             let entries = entries(value).map(|(key, value)| format!("{}: {}", yaml::quoted(key), flow(value)));
             format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
         }
-        Yaml::Boolean(flag) => flag.to_string(),
+        Value::Bool(flag) => flag.to_string(),
         other => other.as_str().map_or("null".to_owned(), yaml::quoted),
     }
 }
 
-fn block(map: &Yaml, indent: &str) -> String {
-    let line = |(key, value): (&str, &Yaml)| match value {
-        Yaml::Hash(_) => format!("{indent}{key}:\n{}", block(value, &format!("{indent}  "))),
-        Yaml::String(text)
+fn block(map: &Value, indent: &str) -> String {
+    let line = |(key, value): (&str, &Value)| match value {
+        Value::Object(_) => format!("{indent}{key}:\n{}", block(value, &format!("{indent}  "))),
+        Value::String(text)
             if text.contains('\n')
                 && !text.starts_with(char::is_whitespace)
                 && !text.contains(|c: char| c.is_control() && c != '\n') =>
@@ -131,7 +134,7 @@ fn block(map: &Yaml, indent: &str) -> String {
             let lines = text.lines().map(|line| format!("\n{indent}  {line}"));
             format!("{indent}{key}: |-{}\n", lines.collect::<Vec<_>>().concat())
         }
-        Yaml::String(text) => format!("{indent}{key}: {}\n", yaml::text(text)),
+        Value::String(text) => format!("{indent}{key}: {}\n", yaml::text(text)),
         other => format!("{indent}{key}: {}\n", flow(other)),
     };
     entries(map).map(line).collect()
@@ -146,29 +149,27 @@ struct Finder<'a> {
 /// A collection, and the child that is being read: a place, or a key once that has been read.
 enum Open {
     List(i64),
-    Map(Option<Yaml>),
+    Map(Option<Value>),
 }
 
 impl Finder<'_> {
     fn is_there(&self, depth: usize) -> bool {
-        let agrees = |(open, step): (&Open, &Yaml)| match open {
+        let agrees = |(open, step): (&Open, &Value)| match open {
             Open::List(index) => step.as_i64() == Some(*index),
             Open::Map(key) => key.as_ref() == Some(step),
         };
         depth == self.wanted.len() && self.open.iter().zip(self.wanted).all(agrees)
     }
 
-    fn child_read(&mut self, child: Yaml) {
+    fn child_read(&mut self, child: Value) {
         match self.open.last_mut() {
             Some(Open::List(index)) => *index += 1,
             Some(Open::Map(key)) => *key = key.is_none().then_some(child),
             None => {}
         }
     }
-}
 
-impl MarkedEventReceiver for Finder<'_> {
-    fn on_event(&mut self, event: Event, mark: Marker) {
+    fn take(&mut self, event: Event<'_>, mark: Marker) {
         match event {
             Event::MappingStart(..) => {
                 self.marks.extend(self.is_there(self.open.len()).then_some(mark));
@@ -178,13 +179,13 @@ impl MarkedEventReceiver for Finder<'_> {
             Event::MappingEnd | Event::SequenceEnd => {
                 self.open.pop();
                 self.marks.extend(self.is_there(self.open.len()).then_some(mark));
-                self.child_read(Yaml::Null);
+                self.child_read(Value::Null);
             }
             Event::Scalar(text, ..) => {
                 self.marks.extend((self.marks.len() == 1).then_some(mark));
-                self.child_read(Yaml::String(text));
+                self.child_read(text.as_ref().into());
             }
-            Event::Alias(_) => self.child_read(Yaml::Null),
+            Event::Alias(_) => self.child_read(Value::Null),
             _ => {}
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use yaml_rust2::Yaml;
+use serde_json::Value;
 
 /// In a URL; after a key or in a connection string; and as the value of a variable. `$(NAME)` only names one.
 static PASSWORDS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
@@ -16,7 +16,7 @@ static PASSWORDS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     forms.iter().filter_map(|form| Regex::new(form).ok()).collect()
 });
 
-/// It stays valid YAML.
+/// The text with its passwords hidden, which is still valid YAML.
 pub fn hidden(text: &str) -> String {
     PASSWORDS.iter().fold(text.to_owned(), |text, form| {
         let hide = |found: &regex_lite::Captures<'_>| {
@@ -30,8 +30,8 @@ pub fn hidden(text: &str) -> String {
     })
 }
 
-pub fn holds_a_secret_object(document: &Yaml) -> bool {
-    let items = document["items"].as_vec().into_iter().flatten();
+pub fn holds_a_secret_object(document: &Value) -> bool {
+    let items = document["items"].as_array().into_iter().flatten();
     items.chain([document]).any(|object| object["kind"].as_str() == Some("Secret"))
 }
 
@@ -48,7 +48,7 @@ fn passwords_go_and_their_names_stay() {
         "- name: DB_PASSWORD\n  value: hunter2",
     ] {
         let hidden = hidden(text);
-        assert!(!hidden.contains("hunter2") && yaml_rust2::YamlLoader::load_from_str(&hidden).is_ok(), "{hidden}");
+        assert!(!hidden.contains("hunter2") && crate::config::load_yaml(&hidden).is_ok(), "{hidden}");
     }
     let names = "passwordFromEnv: PASSWORD\nparameter: password\nkey: password\nurl: redis://u:$(PASSWORD)@h\n\
                  name: PASSWORD\nvalueFrom: {}\npassword: \"\"\nother: \"x\"";

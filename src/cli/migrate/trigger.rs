@@ -1,6 +1,6 @@
 //! One built-in trigger, and the external one that counts the same. KEDA 2.20's scalers are the reference.
 
-use yaml_rust2::Yaml;
+use serde_json::Value;
 
 use super::{connections::Connections, file::label};
 use crate::{
@@ -31,32 +31,31 @@ type Pairs = Vec<(&'static str, String)>;
 /// No `Debug`: metadata may hold secrets.
 pub(super) struct BuiltIn<'a> {
     pub label: String,
-    pub path: Vec<Yaml>,
+    pub path: Vec<Value>,
     pub trigger_type: &'a str,
     pub metadata: Metadata,
-    pub entry: &'a Yaml,
-    pub object: &'a Yaml,
+    pub entry: &'a Value,
+    pub object: &'a Value,
 }
 
-fn text(value: &str) -> Yaml {
-    Yaml::String(value.to_owned())
+fn text(value: &str) -> Value {
+    Value::String(value.to_owned())
 }
 
 impl<'a> BuiltIn<'a> {
-    pub fn all_in(document: &'a Yaml) -> Vec<Self> {
-        let items = document["items"].as_vec().into_iter().flatten().zip(0..);
-        let objects = items
-            .map(|(item, index)| (item, vec![text("items"), Yaml::Integer(index)]))
-            .chain([(document, Vec::new())]);
+    pub fn all_in(document: &'a Value) -> Vec<Self> {
+        let items = document["items"].as_array().into_iter().flatten().zip(0_usize..);
+        let objects =
+            items.map(|(item, index)| (item, vec![text("items"), index.into()])).chain([(document, Vec::new())]);
         let mut all = Vec::new();
         for (object, path) in
             objects.filter(|(object, _)| matches!(object["kind"].as_str(), Some("ScaledObject" | "ScaledJob")))
         {
-            for (entry, index) in object["spec"]["triggers"].as_vec().into_iter().flatten().zip(0..) {
+            for (entry, index) in object["spec"]["triggers"].as_array().into_iter().flatten().zip(0_usize..) {
                 let Some(trigger_type) = entry["type"].as_str().filter(|name| TYPES.contains(name)) else { continue };
                 all.push(Self {
                     label: format!("{}, trigger {}", label(object), index + 1),
-                    path: [&path[..], &[text("spec"), text("triggers"), Yaml::Integer(index)]].concat(),
+                    path: [&path[..], &[text("spec"), text("triggers"), index.into()]].concat(),
                     trigger_type,
                     metadata: trigger_metadata(&entry["metadata"], false, &mut Problems::default()),
                     entry,
@@ -117,7 +116,7 @@ impl<'a> BuiltIn<'a> {
     }
 
     /// The new entry of `triggers`, and what its owner should know.
-    pub async fn moved(&self, connections: &Connections, scaler_address: &str) -> Result<(Yaml, Vec<String>), String> {
+    pub async fn moved(&self, connections: &Connections, scaler_address: &str) -> Result<(Value, Vec<String>), String> {
         let ((mut keys, remark), connection) = (self.keys()?, connections.of_trigger(self));
         let mut remarks = Vec::from_iter(remark.map(str::to_owned));
         if let (Some(Store::Redis(store)), "listName") = (&connection.store, keys[1].0) {
@@ -140,25 +139,28 @@ impl<'a> BuiltIn<'a> {
         keys.splice(0..0, [("scalerAddress", scaler_address.to_owned()), ("connectionName", connection.name.clone())]);
         let push = self.fit_platform(&mut keys, &mut remarks);
 
-        let mut entry = vec![(text("type"), text(if push { "external-push" } else { "external" }))];
-        let kept = |key: &Yaml| !matches!(key.as_str(), Some("type" | "metadata" | "authenticationRef"));
+        let mut entry = vec![("type".to_owned(), text(if push { "external-push" } else { "external" }))];
+        let kept = |key: &str| !matches!(key, "type" | "metadata" | "authenticationRef");
         entry.extend(
             self.entry
-                .as_hash()
+                .as_object()
                 .into_iter()
                 .flatten()
                 .filter(|(key, _)| kept(key))
                 .map(|(key, value)| (key.clone(), value.clone())),
         );
-        entry.push((text("metadata"), Yaml::Hash(keys.iter().map(|(key, value)| (text(key), text(value))).collect())));
-        Ok((Yaml::Hash(entry.into_iter().collect()), remarks))
+        entry.push((
+            "metadata".to_owned(),
+            Value::Object(keys.iter().map(|(key, value)| ((*key).to_owned(), text(value))).collect()),
+        ));
+        Ok((Value::Object(entry.into_iter().collect()), remarks))
     }
 
     /// Adds what the object's own settings call for. Gives whether the trigger can push.
     fn fit_platform(&self, keys: &mut Pairs, remarks: &mut Vec<String>) -> bool {
         let (spec, is_job) = (&self.object["spec"], self.object["kind"].as_str() == Some("ScaledJob"));
         let most = spec["maxReplicaCount"].as_i64().filter(|most| *most > Policy::default().max_workers.get().into());
-        let has_formula = !spec["advanced"]["scalingModifiers"].is_badvalue();
+        let has_formula = !spec["advanced"]["scalingModifiers"].is_null();
         // A formula needs the whole count.
         let most = most.max(has_formula.then_some(crate::config::WHOLE_COUNT_WORKERS.into()));
         keys.extend(most.map(|most| ("maxWorkers", most.to_string())));

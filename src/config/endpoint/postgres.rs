@@ -76,7 +76,7 @@ pub struct PostgresEndpoint {
     pub password: Option<SecretString>,
     pub database: Option<String>,
     pub ssl_mode: Option<SslMode>,
-    /// Its `verify` is left to the mode.
+    /// Certificates and keys. `ssl_mode` decides what is verified.
     pub tls: Tls,
     pub application_name: Option<String>,
     /// Server settings, from `options=-c name=value`.

@@ -7,7 +7,7 @@ use crate::model::{Bound, Reading, host_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Heard {
-    /// It holds a job, or may.
+    /// A worker on the VM holds a job, or may.
     Busy,
     Idle,
     /// The store names no worker on it.

@@ -13,12 +13,12 @@ pub struct Set {
 pub struct Vm {
     /// What a delete names. Azure gives it to a later VM again.
     pub id: String,
-    /// Of this VM alone.
+    /// Tells this VM from every other, even one that takes its name later.
     pub key: String,
     /// In lower case. Empty if Azure does not tell.
     pub host: String,
     pub state: State,
-    /// Its owner keeps it from scale-in.
+    /// The VM's owner has protected it from scale-in.
     pub protected: bool,
 }
 

@@ -4,7 +4,7 @@ use super::*;
 use crate::{
     control::{
         Decision, KeepBusy,
-        track::{Context, Tracker, Workers},
+        state::{Context, State, Workers},
     },
     model::{Completed, Count, NonNegative, seeded},
 };
@@ -27,9 +27,9 @@ fn reading(ready: f64, running: f64, done: f64) -> Reading {
 
 /// One decision for each reading, 5 s apart.
 fn decisions(policy: &Policy, readings: impl IntoIterator<Item = Reading>) -> Vec<Decision> {
-    let (mut tracker, context) =
-        (Tracker::default(), Context { policy, allowances: &[], learns: false, workers: Workers::Store });
-    let step = |(reading, at): (Reading, u32)| tracker.step(reading.into(), f64::from(at * 5), context);
+    let (mut state, context) =
+        (State::default(), Context { policy, allowances: &[], learns: false, workers: Workers::Store });
+    let step = |(reading, at): (Reading, u32)| state.step(reading.into(), f64::from(at * 5), context).decision.clone();
     readings.into_iter().zip(0..).map(step).collect()
 }
 
@@ -105,7 +105,7 @@ proptest! {
         for decision in decisions(&policy, readings) {
             prop_assert!(decision.wanted.is_finite() && decision.desired_workers <= most);
             prop_assert_eq!(decision.desired_workers > 0, decision.backlog > 0.0);
-            prop_assert_eq!(decision.metric.unwrap().whole, i64::from(decision.desired_workers) * 4);
+            prop_assert_eq!(decision.metric(&policy, None).unwrap().value as i64, i64::from(decision.desired_workers) * 4);
         }
     }
 

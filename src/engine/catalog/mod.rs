@@ -39,7 +39,7 @@ pub struct Catalog {
 pub enum Request {
     /// A workload of the config, under a target or a metric type that may be the trigger's own.
     Named(String, Policy),
-    /// One that the metadata defines.
+    /// A workload that the metadata defines.
     Defined(Metadata),
 }
 
@@ -99,7 +99,7 @@ impl Catalog {
         }
     }
 
-    /// For `Request::Defined`.
+    /// Makes the spec of a `Request::Defined`.
     pub fn define(&self, metadata: Metadata, caller: Caller<'_>) -> Result<Spec, Error> {
         let mut keys = Keys::new(metadata);
         keys.suggest(&["workload"]);

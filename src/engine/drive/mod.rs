@@ -140,7 +140,7 @@ impl Driver {
         let trigger = self.service.find(&self.settings.workload).map_err(|error| error.to_string())?;
         let status = if anew { trigger.sample().await } else { trigger.status().await };
         let status = status.map_err(|error| error.to_string())?;
-        match &status.tracked.failure {
+        match &status.failure {
             Some(failure) => Err(failure.to_string()),
             None => Ok(status),
         }
@@ -160,7 +160,7 @@ impl Driver {
 fn demand(status: &Status) -> Demand<'_> {
     let decision = &status.decision;
     Demand {
-        reading: &status.tracked.reading,
+        reading: &status.reading,
         workers: if decision.active { decision.desired_workers } else { 0 },
         ceiling: decision.ceiling.workers,
         startup_seconds: status.policy.startup_seconds.get(),

@@ -8,7 +8,7 @@ use super::pace::{Backoff, Bucket};
 use crate::{
     config::FleetSettings,
     control::fleet::{State, Vm},
-    platforms::azure::{Failed, Progress, ScaleSet, Shown},
+    platforms::azure::{Failed, Progress, ScaleSet, ScaleSetView},
 };
 
 const WHILE_CHANGING: Duration = Duration::from_secs(3);
@@ -32,7 +32,7 @@ struct Operation {
 
 pub struct Remote {
     api: ScaleSet,
-    pub shown: Option<Shown>,
+    pub shown: Option<ScaleSetView>,
     pub errors: u64,
     operations: Vec<Operation>,
     next_read: Instant,

@@ -9,13 +9,13 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 use super::{
-    Admitted, Group, Journal, Period, Point, Status, group::Part, journal::Summary, now, status::Surroundings,
+    Admitted, Group, Journal, Period, Point, Status, group::QuotaShares, journal::Summary, now, status::StatusContext,
     timeline::Timeline,
 };
 use crate::{
     control::{
         Policy, RateLimit,
-        track::{Context, Tracker, Workers},
+        state::{Context, State, Workers},
     },
     engine::catalog::Spec,
     model::{ReadError, Reading, unix_seconds},
@@ -27,11 +27,11 @@ pub struct Feed {
     /// A trigger's workload gives its name up when the trigger is edited.
     name: RwLock<Arc<str>>,
     pub spec: Arc<Spec>,
-    tracker: Mutex<Tracker>,
+    state: Mutex<State>,
     pub(super) admitted: Mutex<Admitted>,
-    /// With its place among the members.
+    /// The workload's quota group, and its index among that group's members.
     group: RwLock<(Weak<Group>, usize)>,
-    /// Those that admission counts as its workers.
+    /// The pods that admission counts as the workload's workers.
     pub pods: Option<Arc<PodSet>>,
     /// Sent after each reading or probe that worked.
     pub activity: watch::Sender<bool>,
@@ -63,7 +63,7 @@ impl Feed {
         Self {
             name: RwLock::new(name),
             spec,
-            tracker: Mutex::new(before.map(|before| before.tracker.lock().successor()).unwrap_or_default()),
+            state: Mutex::new(before.map(|before| before.state.lock().successor()).unwrap_or_default()),
             admitted: Mutex::new(before.map(|before| *before.admitted.lock()).unwrap_or_default()),
             group: RwLock::default(),
             pods,
@@ -91,13 +91,13 @@ impl Feed {
 
     /// `None` takes it out of any group.
     pub fn join(&self, membership: Option<(&Arc<Group>, usize)>) {
-        let tracker = self.tracker.lock();
+        let state = self.state.lock();
         if let Some((group, place)) = membership {
             let policy = &self.spec.settings.policy;
-            if let Ok(tracked) = tracker.at(now(), f64::INFINITY, self.max_stale(), policy) {
-                group.take(place, Ok(&tracked.reading), tracked.at);
+            if let Ok(latest) = state.at(now(), f64::INFINITY, self.max_stale()) {
+                group.take(place, Ok(&latest.decided.reading), latest.decided.at);
             }
-            group.take_learned(place, tracker.learned(policy));
+            group.take_learned(place, state.learned(policy));
         }
         *self.group.write() = membership.map(|(group, place)| (Arc::downgrade(group), place)).unwrap_or_default();
     }
@@ -114,7 +114,7 @@ impl Feed {
     }
 
     pub fn horizon(&self) -> Option<f64> {
-        self.tracker.lock().horizon(&self.spec.settings.policy)
+        self.state.lock().horizon(&self.spec.settings.policy)
     }
 
     /// Gives whether the workload is active, if the read worked.
@@ -136,20 +136,19 @@ impl Feed {
         {
             group.until_split().await;
         }
-        let (Part { allowances, .. }, (workers, _), learns) = (self.part(), self.workers(), self.learns());
+        let (QuotaShares { allowances, .. }, (workers, _), learns) = (self.part(), self.workers(), self.learns());
         let learned = {
-            let mut tracker = self.tracker.lock();
-            self.log(&tracker, sample.as_ref());
+            let mut state = self.state.lock();
+            self.log(&state, sample.as_ref());
+            let context = Context { policy, allowances: &allowances, learns, workers };
             match sample {
-                Ok(reading) => {
-                    drop(tracker.step(reading, at, Context { policy, allowances: &allowances, learns, workers }));
-                }
-                Err(error) => tracker.fail(error, at),
+                Ok(reading) => drop(state.step(reading, at, context)),
+                Err(error) => state.fail(error, at),
             }
             if let Some((reading, age)) = late {
-                tracker.take_late(Arc::new(reading), at - age);
+                state.take_late(Arc::new(reading), at - age, context);
             }
-            tracker.learned(policy)
+            state.learned(policy)
         };
         if let Some((group, place)) = &group {
             group.take_learned(*place, learned);
@@ -169,16 +168,16 @@ impl Feed {
     }
 
     /// Changes only: a broken store is asked again every second.
-    fn log(&self, tracker: &Tracker, sample: Result<&Arc<Reading>, &ReadError>) {
+    fn log(&self, state: &State, sample: Result<&Arc<Reading>, &ReadError>) {
         let subject = || format!("workload {}", self.name());
-        match (sample, tracker.failure()) {
+        match (sample, state.failure()) {
             (Err(error), before) if before != Some(error) => {
                 tracing::warn!(subject = subject(), cause = error.cause.name(), %error, "read failed");
             }
             (Ok(_), Some(_)) => tracing::info!(subject = subject(), "reads work again"),
             _ => {}
         }
-        let known = tracker.reading().map_or(0, |before| before.warnings.len());
+        let known = state.reading().map_or(0, |before| before.warnings.len());
         for warning in sample.iter().map(|reading| &reading.warnings).filter(|all| all.len() > known).flatten() {
             tracing::warn!(subject = subject(), "{warning}");
         }
@@ -194,28 +193,27 @@ impl Feed {
 
     /// From memory. It is stale unless a read has ended `within` that time.
     pub fn status(&self, policy: &Policy, within: Duration, divisor: Divisor) -> Result<Status, ReadError> {
-        let tracked =
-            self.tracker.lock().at(now(), within.as_secs_f64(), self.max_stale(), &self.spec.settings.policy)?;
+        let latest = self.state.lock().at(now(), within.as_secs_f64(), self.max_stale())?;
         let ready_workers = match divisor {
             // The platform multiplies by today's ready pods, so yesterday's count as the divisor would inflate the fleet.
-            Divisor::Queue => tracked.reading.ready_workers.filter(|_| tracked.failure.is_none()),
+            Divisor::Queue => latest.decided.reading.ready_workers.filter(|_| latest.failure.is_none()),
             Divisor::Pods(pods) => pods,
         };
-        let (Part { allowances, warnings: mut notes }, (workers, unknown)) = (self.part(), self.workers());
+        let (QuotaShares { allowances, warnings: mut notes }, (workers, unknown)) = (self.part(), self.workers());
         notes.extend(unknown.into_iter().chain(self.cost_warning.lock().clone()));
-        let around = Surroundings { allowances, learns: self.learns(), workers, ready_workers, notes };
-        Ok(Status::new(self.name(), Arc::clone(&self.spec), policy.clone(), tracked, around))
+        let around = StatusContext { allowances, learns: self.learns(), workers, ready_workers, notes };
+        Ok(Status::new(self.name(), Arc::clone(&self.spec), policy.clone(), latest, around))
     }
 
     fn max_stale(&self) -> f64 {
         self.spec.settings.max_stale.as_secs_f64()
     }
 
-    fn part(&self) -> Part {
+    fn part(&self) -> QuotaShares {
         self.group().map(|(group, place)| group.part(place)).unwrap_or_default()
     }
 
-    /// With a warning if they should be known and are not.
+    /// Who counts the workers, and a warning if the pods should be known and are not.
     fn workers(&self) -> (Workers, Option<String>) {
         match self.pods.as_ref().map(|pods| pods.ready(self.spec.settings.max_stale)) {
             None => (Workers::Store, None),

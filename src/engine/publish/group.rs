@@ -23,7 +23,8 @@ use crate::{
 const FEW: usize = 16;
 /// With more, seconds for each member: between two splits, and between two readings of them all. For 2,000 members
 /// that is 0.1 s and 20 s, which keeps the work linear.
-const PER_MEMBER: (f64, f64) = (50e-6, 0.01);
+const SPLIT_SECONDS_PER_MEMBER: f64 = 50e-6;
+const READ_SECONDS_PER_MEMBER: f64 = 0.01;
 /// A split is made anew after this many seconds anyway, since readings age.
 const LIFETIME: f64 = 1.0;
 /// Seconds that a read may take, or be late by.
@@ -31,21 +32,21 @@ const SLACK: f64 = 5.0;
 
 pub struct Group {
     pub spec: GroupSpec,
-    /// For each quota.
+    /// Each quota's live state, in the spec's order.
     live: Vec<Option<Arc<LiveFeed>>>,
     reuse: Duration,
     state: Mutex<State>,
 }
 
 struct State {
-    members: Vec<Known>,
+    members: Vec<MemberState>,
     split: Option<Split>,
     /// A member has changed since the split.
     outdated: bool,
 }
 
 #[derive(Clone, Default)]
-struct Known {
+struct MemberState {
     reading: Option<(f64, Arc<Reading>)>,
     failed: bool,
     learned: Option<Learned>,
@@ -62,7 +63,7 @@ struct Split {
 
 /// One member's part of a split.
 #[derive(Default)]
-pub(super) struct Part {
+pub(super) struct QuotaShares {
     pub allowances: Vec<Allowance>,
     pub warnings: Vec<String>,
 }
@@ -107,8 +108,11 @@ fn left(seconds: Option<f64>, after: f64) -> Option<f64> {
 
 impl Group {
     pub fn new(spec: GroupSpec, live: Vec<Option<Arc<LiveFeed>>>, reuse: Duration) -> Self {
-        let state =
-            Mutex::new(State { members: vec![Known::default(); spec.members.len()], split: None, outdated: false });
+        let state = Mutex::new(State {
+            members: vec![MemberState::default(); spec.members.len()],
+            split: None,
+            outdated: false,
+        });
         Self { spec, live, reuse, state }
     }
 
@@ -118,7 +122,7 @@ impl Group {
 
     /// How old the other members' readings may be when one is asked for.
     pub fn members_age(&self) -> Duration {
-        self.reuse.max(Duration::from_secs_f64(self.scaled(PER_MEMBER.1)))
+        self.reuse.max(Duration::from_secs_f64(self.scaled(READ_SECONDS_PER_MEMBER)))
     }
 
     fn scaled(&self, seconds: f64) -> f64 {
@@ -150,17 +154,17 @@ impl Group {
     /// Returns once `part` takes in what has come so far.
     pub(super) async fn until_split(&self) {
         let at = self.state.lock().split.as_ref().map(|split| split.at);
-        if let Some(wait) = left(at.map(|at| at + self.scaled(PER_MEMBER.0)), now()) {
+        if let Some(wait) = left(at.map(|at| at + self.scaled(SPLIT_SECONDS_PER_MEMBER)), now()) {
             sleep(Duration::from_secs_f64(wait)).await;
         }
     }
 
-    pub(super) fn part(&self, place: usize) -> Part {
+    pub(super) fn part(&self, place: usize) -> QuotaShares {
         let (now, live_version) = (now(), self.live.iter().flatten().map(|live| live.version.load(Relaxed)).sum());
         let State { members, split, outdated } = &mut *self.state.lock();
         let stands = |split: &Split| {
             let current = !*outdated && split.live_version == live_version && now - split.at < LIFETIME;
-            current || now - split.at < self.scaled(PER_MEMBER.0)
+            current || now - split.at < self.scaled(SPLIT_SECONDS_PER_MEMBER)
         };
         let current = split.take().filter(stands).unwrap_or_else(|| {
             *outdated = false;
@@ -173,10 +177,10 @@ impl Group {
             part.throttled_seconds = left(part.throttled_seconds, now - split.at);
         }
         let unread = split.unread.iter().filter(|_| self.spec.shares_by_backlog(&self.spec.members[place].1));
-        Part { allowances, warnings: split.warnings.iter().chain(unread).cloned().collect() }
+        QuotaShares { allowances, warnings: split.warnings.iter().chain(unread).cloned().collect() }
     }
 
-    fn split(&self, known: &[Known], now: f64, live_version: u64) -> Split {
+    fn split(&self, known: &[MemberState], now: f64, live_version: u64) -> Split {
         let mut warnings = Vec::new();
         let with_live = |((quota, _), live): (&(Quota, _), &Option<Arc<LiveFeed>>)| {
             let longest = self.reuse.as_secs_f64() + SLACK;
@@ -188,7 +192,7 @@ impl Group {
 
         let (longest, mut unread) = (self.members_age().as_secs_f64() * 3.0 + SLACK, Vec::new());
         let mut members = Vec::with_capacity(known.len());
-        for ((name, spec), Known { reading, failed, learned }) in self.spec.members.iter().zip(known) {
+        for ((name, spec), MemberState { reading, failed, learned }) in self.spec.members.iter().zip(known) {
             let max_stale = spec.settings.max_stale.as_secs_f64();
             let usable = |(at, _): &&(f64, _)| now - at <= if *failed { max_stale } else { max_stale.max(longest) };
             let reading = reading.as_ref().filter(usable).map(|(_, reading)| &**reading);

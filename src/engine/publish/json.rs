@@ -64,8 +64,8 @@ pub struct DecisionJson<'a> {
 
 impl<'a> DecisionJson<'a> {
     pub fn new(status: &'a Status) -> Self {
-        let (reading, decision, forecast) = (&status.tracked.reading, &status.decision, status.forecast());
-        let measured = status.tracked.measured;
+        let (reading, decision, forecast) = (&status.reading, &status.decision, status.forecast());
+        let measured = status.measured;
         Self {
             at: None,
             workload: &status.name,
@@ -79,7 +79,7 @@ impl<'a> DecisionJson<'a> {
                 MetricType::AverageValue => "AverageValue",
                 MetricType::Value => "Value",
             },
-            metric: decision.metric.map(|metric| Number(metric.value)),
+            metric: decision.metric(&status.policy, status.ready_workers).map(|metric| Number(metric.value)),
             desired_workers: decision.desired_workers,
             active: decision.active,
             stale: status.is_stale(),
@@ -87,7 +87,7 @@ impl<'a> DecisionJson<'a> {
             ceilings: decision.ceilings.iter().map(CeilingJson::new).collect(),
             live: status.inputs().allowances.iter().filter_map(LiveJson::new).collect(),
             more_workers_would_help: decision.more_workers_would_help(reading) && forecast.plateau.is_none(),
-            learned: status.tracked.learned.map(|learned| LearnedJson {
+            learned: status.learned.map(|learned| LearnedJson {
                 jobs_per_second: Number(learned.jobs_per_second),
                 job_seconds: Number(learned.job_seconds),
             }),
@@ -297,7 +297,7 @@ pub struct FailureJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     workload: Option<&'a str>,
     error: String,
-    /// Of a failed read.
+    /// The cause, if a read failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     cause: Option<&'static str>,
 }

@@ -36,7 +36,7 @@ impl Feed {
         let verdict = match status {
             Ok(status) => {
                 let mut line = status.line();
-                line.waiting += (totals.jobs - status.tracked.reading.admitted_before) * replicas;
+                line.waiting += (totals.jobs - status.reading.admitted_before) * replicas;
                 let admission = Admission::decide(deadline, &line, jobs.max(1.0));
                 Verdict { admission, deadline, line: Some(line), stale: status.is_stale() }
             }

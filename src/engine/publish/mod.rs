@@ -19,11 +19,11 @@ pub use group::{Group, LiveFeed};
 pub use journal::Journal;
 pub use json::{DecisionJson, FailureJson, Number, ReadingJson, VerdictJson};
 pub use ledger::{Admitted, Verdict};
-pub use status::{Status, Surroundings};
+pub use status::{Status, StatusContext};
 pub use timeline::{Period, Point, Series};
 use tokio::time::Instant;
 
-/// Seconds on the steady clock that trackers run on.
+/// Seconds on the steady clock that states run on.
 fn now() -> f64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     START.elapsed().as_secs_f64()

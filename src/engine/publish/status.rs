@@ -1,14 +1,14 @@
-//! A decision, with all that went into it.
+//! A workload's latest decision as one caller sees it. Every output presents this.
 
 use std::sync::Arc;
 
 use crate::{
     control::{
-        Allowance, Decision, Forecast, Inputs, Line, Metric, Policy, Sample, decide, plateau, rates,
-        track::{Tracked, Workers, sample_of},
+        Allowance, Forecast, History, Inputs, Line, Metric, Policy, Sample, plateau, rates,
+        state::{Decided, Latest, Workers},
     },
     engine::catalog::{Error, Spec},
-    model::{Bound, Positive, plural},
+    model::{Bound, Positive, ReadError, plural},
 };
 
 pub struct Status {
@@ -16,19 +16,22 @@ pub struct Status {
     pub spec: Arc<Spec>,
     /// The workload's, but for a target or a metric type that a trigger brings.
     pub policy: Policy,
-    pub tracked: Tracked,
-    allowances: Vec<Allowance>,
+    decided: Arc<Decided>,
+    /// The reading's age in seconds.
+    pub age: f64,
+    /// Why there is no newer reading. Set exactly when this one is stale.
+    pub failure: Option<ReadError>,
+    history: Arc<History>,
     /// The divisor under `Value`.
     pub ready_workers: Option<u32>,
-    pub decision: Decision,
     /// Its place in the workload's history.
     sample: Sample,
     /// Warnings beside the reading's own.
     pub notes: Vec<String>,
 }
 
-/// What a status takes from outside its tracker.
-pub struct Surroundings {
+/// What a status takes from outside its state.
+pub struct StatusContext {
     pub allowances: Vec<Allowance>,
     pub learns: bool,
     pub workers: Workers,
@@ -36,13 +39,26 @@ pub struct Surroundings {
     pub notes: Vec<String>,
 }
 
+impl std::ops::Deref for Status {
+    type Target = Decided;
+
+    fn deref(&self) -> &Decided {
+        &self.decided
+    }
+}
+
 impl Status {
-    pub fn new(name: Arc<str>, spec: Arc<Spec>, policy: Policy, tracked: Tracked, around: Surroundings) -> Self {
-        let Surroundings { allowances, learns, workers, ready_workers, mut notes } = around;
-        let reading = &*tracked.reading;
-        let inputs = tracked.inputs(&allowances, ready_workers);
-        let decision = decide(&policy, inputs);
-        let sample = sample_of(&policy, inputs, &decision, workers, tracked.at);
+    pub fn new(name: Arc<str>, spec: Arc<Spec>, policy: Policy, latest: Latest, around: StatusContext) -> Self {
+        let StatusContext { allowances, learns, workers, ready_workers, mut notes } = around;
+        let Latest { mut decided, age, failure, history } = latest;
+        // Between readings, a quota's other users move its shares, and a throttle runs down.
+        if policy.target != spec.settings.policy.target
+            || allowances != decided.allowances
+            || decided.reading.throttled_seconds.is_some()
+        {
+            decided = Arc::new(decided.revised(&policy, allowances, age));
+        }
+        let (reading, sample) = (&decided.reading, decided.sample(&policy, workers));
 
         let unusable = reading.stored_limits.iter().filter(|(_, limit)| !limit.applies(&policy));
         notes
@@ -61,15 +77,15 @@ impl Status {
                     .to_owned(),
             );
         }
-        Self { name, spec, policy, tracked, allowances, ready_workers, decision, sample, notes }
+        Self { name, spec, policy, decided, age, failure, history, ready_workers, sample, notes }
     }
 
     pub fn inputs(&self) -> Inputs<'_> {
-        self.tracked.inputs(&self.allowances, self.ready_workers)
+        Inputs { ready_workers: self.ready_workers, ..self.decided.inputs() }
     }
 
     pub fn is_stale(&self) -> bool {
-        self.tracked.failure.is_some()
+        self.failure.is_some()
     }
 
     pub fn reason(&self) -> String {
@@ -82,7 +98,7 @@ impl Status {
 
     /// The last minutes, up to this reading.
     pub fn history(&self) -> Vec<Sample> {
-        self.tracked.history.until(self.sample)
+        self.history.until(self.sample)
     }
 
     pub fn forecast(&self) -> Forecast {
@@ -92,8 +108,8 @@ impl Status {
     }
 
     pub fn metric(&self) -> Result<Metric, Error> {
-        self.decision.metric.ok_or_else(|| {
-            let cause = self.tracked.failure.as_ref().map_or_else(
+        self.decision.metric(&self.policy, self.ready_workers).ok_or_else(|| {
+            let cause = self.failure.as_ref().map_or_else(
                 || "the queue gave none (a query needs a ready_workers column); or use AverageValue".to_owned(),
                 ToString::to_string,
             );
@@ -102,7 +118,7 @@ impl Status {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let Tracked { reading, failure, age, .. } = &self.tracked;
+        let (reading, failure, age) = (&self.reading, &self.failure, self.age);
         let mut warnings =
             [&reading.warnings[..], &self.notes, &self.decision.warnings(&self.policy, self.inputs())].concat();
         warnings.extend(self.spec.connection.iter().flat_map(|connection| connection.warnings()));

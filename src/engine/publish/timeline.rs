@@ -6,8 +6,9 @@ use super::Status;
 
 /// For all live workloads together, out of the history's budget.
 pub(super) const MOST_BYTES: usize = 1 << 20;
-/// In one period. A workload has fewer than the most once there are over 100.
-const POINTS: (usize, usize) = (2, 160);
+/// The points of one period. With over 100 workloads, each keeps fewer than the most.
+const FEWEST_POINTS: usize = 2;
+const MOST_POINTS: usize = 160;
 const SHORTEST_STEP: u32 = 5;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,7 +41,7 @@ impl Series {
         [Self::DesiredWorkers, Self::ReadyWorkers, Self::Backlog, Self::WaitP95, Self::OldestWait, Self::TargetWait];
 
     pub fn of(self, status: &Status) -> Option<f64> {
-        let (reading, measured) = (&status.tracked.reading, status.tracked.measured);
+        let (reading, measured) = (&status.reading, status.measured);
         match self {
             Self::DesiredWorkers => Some(status.decision.desired_workers.into()),
             Self::ReadyWorkers => reading.ready_workers.map(f64::from),
@@ -87,7 +88,7 @@ impl Timeline {
     fn add(&mut self, point: Point) {
         let share = MOST_BYTES / Arc::strong_count(&self.sharers) / self.periods.len() / size_of::<Point>();
         for period in [Period::Hour, Period::Day] {
-            self.periods[period as usize].add(point, period.seconds(), share.clamp(POINTS.0, POINTS.1));
+            self.periods[period as usize].add(point, period.seconds(), share.clamp(FEWEST_POINTS, MOST_POINTS));
         }
     }
 

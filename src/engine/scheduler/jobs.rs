@@ -1,6 +1,6 @@
 //! Runs one job of the timetable, and reports back however it ends.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 
@@ -10,18 +10,21 @@ use super::{
     subject::guarded,
     timetable::{Job, Key},
 };
-use crate::sources::{queue::Probe, store::Urgency};
+use crate::sources::{
+    queue::Probe,
+    store::{Budget, Urgency},
+};
 
 pub(super) async fn run(scheduler: Arc<Inner>, job: Job) {
     match job {
         Job::Read { key, subject, lane, count } => {
-            let mut turn =
-                Turn { count, urgency: lane.urgency(), meter: scheduler.meter.clone(), cost: Duration::ZERO };
-            let active = AssertUnwindSafe(subject.read(&mut turn)).catch_unwind().await.ok().flatten();
-            scheduler.change(|timetable, now| timetable.read_ended(key, lane, turn.cost, active, now));
+            let turn = Turn { count, budget: Budget::start(lane.urgency()), meter: scheduler.meter.clone() };
+            let active = AssertUnwindSafe(subject.read(&turn)).catch_unwind().await.ok().flatten();
+            scheduler.change(|timetable, now| timetable.read_ended(key, lane, turn.budget.spent(), active, now));
         }
         Job::Prepare { key, subject } => {
-            let (probe, _) = guarded(Urgency::Background, subject.probe()).await;
+            let budget = Budget::start(Urgency::Background);
+            let probe = guarded(&budget, subject.probe(&budget)).await;
             scheduler.change(|timetable, now| timetable.prepared(key, probe, now));
         }
         Job::Probe { lane, members } => probe(&scheduler, lane, members).await,
@@ -31,7 +34,9 @@ pub(super) async fn run(scheduler: Arc<Inner>, job: Job) {
 
 async fn probe(scheduler: &Inner, lane: Lane, members: Vec<(Key, Arc<dyn Subject>, Arc<Probe>)>) {
     let probes: Vec<_> = members.iter().map(|(_, _, probe)| &**probe).collect();
-    let (outcome, cost) = guarded(lane.urgency(), scheduler.prober.run(&probes)).await;
+    let budget = Budget::start(lane.urgency());
+    let outcome = guarded(&budget, scheduler.prober.run(&probes, &budget)).await;
+    let cost = budget.spent();
     let cause = outcome.as_ref().err().map(|error| error.cause.name());
     tracing::debug!(workloads = probes.len(), store_millis = cost.as_secs_f64() * 1e3, cause, "probe");
     if let Some(meter) = &scheduler.meter {
@@ -46,7 +51,8 @@ async fn probe(scheduler: &Inner, lane: Lane, members: Vec<(Key, Arc<dyn Subject
     let finish = |((key, subject, probe), found): ((Key, Arc<dyn Subject>, Arc<Probe>), _)| async move {
         match found {
             Ok(false) if probe.has_shared_part() => {
-                (key, guarded(Urgency::Background, subject.active_in_shared()).await.0)
+                let budget = Budget::start(Urgency::Background);
+                (key, guarded(&budget, subject.active_in_shared(&budget)).await)
             }
             found => (key, found),
         }

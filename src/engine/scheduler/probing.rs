@@ -15,9 +15,11 @@ use crate::{
 };
 
 /// An active workload needs no waking, and only has to be seen to stop.
-const ACTIVE_PERIOD: (Duration, Duration) = (Duration::from_secs(1), Duration::from_millis(2500));
+const MIN_ACTIVE_PERIOD: Duration = Duration::from_secs(1);
+const MAX_ACTIVE_PERIOD: Duration = Duration::from_millis(2500);
 /// How old a reading may say "active": while a probe still finds jobs, and where finding jobs does not settle it.
-const TRUSTED: (Duration, Duration) = (Duration::from_secs(30), Duration::from_millis(2500));
+const CONFIRMED_READING_LIFETIME: Duration = Duration::from_secs(30);
+const UNCONFIRMED_READING_LIFETIME: Duration = Duration::from_millis(2500);
 /// Notifications bring on at most three probes in a row, and then three a second.
 const NOTIFIED_GAP: Duration = Duration::from_millis(333);
 const NOTIFIED_BURST: u32 = 3;
@@ -104,7 +106,7 @@ impl Timetable {
         let Some(entry) = self.entries.get(&key) else { return };
         let Some(streams) = entry.streams.as_ref().filter(|streams| streams.open > 0 && !streams.busy) else { return };
         let period =
-            if entry.active == Some(false) { self.wake } else { self.wake.clamp(ACTIVE_PERIOD.0, ACTIVE_PERIOD.1) };
+            if entry.active == Some(false) { self.wake } else { self.wake.clamp(MIN_ACTIVE_PERIOD, MAX_ACTIVE_PERIOD) };
         let mut at = now + period - Duration::from_nanos(((now - self.epoch).as_nanos() % period.as_nanos()) as u64);
         if streams.hurry {
             at = now
@@ -259,9 +261,11 @@ impl Timetable {
         let within = |time| entry.last.is_some_and(|(ended, _)| now - ended < time);
         let stands = match (entry.active, found) {
             (None | Some(false), Some(false)) => Some(false),
-            (Some(true), Some(true)) if entry.subject.any_job_activates() => within(TRUSTED.0).then_some(true),
+            (Some(true), Some(true)) if entry.subject.any_job_activates() => {
+                within(CONFIRMED_READING_LIFETIME).then_some(true)
+            }
             (Some(true), Some(false)) if changed => None,
-            (Some(true), _) => within(TRUSTED.1).then_some(true),
+            (Some(true), _) => within(UNCONFIRMED_READING_LIFETIME).then_some(true),
             (None | Some(false), _) => None,
         };
         streams.busy = false;

@@ -12,7 +12,7 @@ use crate::{
     sources::{
         queue::Probe,
         redis::Examiner,
-        store::{Lag, Store, Urgency, metered},
+        store::{Budget, Lag, Store},
     },
 };
 
@@ -20,15 +20,15 @@ use crate::{
 #[async_trait]
 pub trait Subject: Send + Sync + 'static {
     /// Reads within `turn` and hands the sample on. Gives whether the workload is active, if the read worked.
-    async fn read(&self, turn: &mut Turn) -> Option<bool>;
+    async fn read(&self, turn: &Turn) -> Option<bool>;
 
     /// `None` where nothing is cheaper than a reading.
-    async fn probe(&self) -> Result<Option<Probe>, ReadError> {
+    async fn probe(&self, _budget: &Budget) -> Result<Option<Probe>, ReadError> {
         Ok(None)
     }
 
     /// The rest of a probe that found nothing: whether a job may be in what all queues share.
-    async fn active_in_shared(&self) -> Result<bool, ReadError> {
+    async fn active_in_shared(&self, _budget: &Budget) -> Result<bool, ReadError> {
         Ok(false)
     }
 
@@ -43,14 +43,14 @@ pub trait Subject: Send + Sync + 'static {
     /// Keeping its streams informed takes the store this long each time.
     async fn report_cost(&self, _cost: Duration) {}
 
-    /// It no longer does.
+    /// Keeping its streams informed has become cheap again.
     fn report_cheap(&self) {}
 }
 
 #[async_trait]
 pub trait Prober: Send + Sync + 'static {
     /// Whether each finds a job, in one round trip for all.
-    async fn run(&self, probes: &[&Probe]) -> Result<Vec<Result<bool, ReadError>>, ReadError>;
+    async fn run(&self, probes: &[&Probe], budget: &Budget) -> Result<Vec<Result<bool, ReadError>>, ReadError>;
 
     /// Examines payloads between readings, where the store has any.
     async fn examine(&self) {}
@@ -59,9 +59,9 @@ pub trait Prober: Send + Sync + 'static {
 /// `None` is the demo's store.
 #[async_trait]
 impl Prober for Option<Store> {
-    async fn run(&self, probes: &[&Probe]) -> Result<Vec<Result<bool, ReadError>>, ReadError> {
+    async fn run(&self, probes: &[&Probe], budget: &Budget) -> Result<Vec<Result<bool, ReadError>>, ReadError> {
         let Some(store) = self else { return Ok(Vec::new()) };
-        let mut answers = Probe::run(store, probes).await?;
+        let mut answers = Probe::run(&store.within(budget), probes).await?;
         if let Lag::Behind(behind) = store.lag() {
             // The primary may have jobs that have not come here.
             answers
@@ -83,37 +83,33 @@ impl Prober for Option<Store> {
 pub struct Turn {
     /// Where some caller needs counts to go further than the workload's own limit; otherwise 0.
     pub count: u64,
-    pub(super) urgency: Urgency,
+    pub budget: Budget,
     pub(super) meter: Option<ReadMeter>,
-    /// The server's time.
-    pub(super) cost: Duration,
 }
 
 impl Turn {
     pub async fn run<T>(
-        &mut self,
+        &self,
         subject: &str,
         read: impl Future<Output = Result<T, ReadError>>,
     ) -> Result<T, ReadError> {
         let began = Instant::now();
-        let (outcome, cost) = guarded(self.urgency, read).await;
-        let (millis, store_millis) = (began.elapsed().as_secs_f64() * 1e3, cost.as_secs_f64() * 1e3);
+        let outcome = guarded(&self.budget, read).await;
+        let (millis, store_millis) = (began.elapsed().as_secs_f64() * 1e3, self.budget.spent().as_secs_f64() * 1e3);
         let cause = outcome.as_ref().err().map(|error| error.cause.name());
-        tracing::debug!(subject, urgency = ?self.urgency, millis, store_millis, cause, "read");
+        tracing::debug!(subject, urgency = ?self.budget.urgency, millis, store_millis, cause, "read");
         if let Some(meter) = &self.meter {
             meter.record(began.elapsed(), outcome.is_err());
         }
-        self.cost = cost;
         outcome
     }
 }
 
-/// Within a read's time, and with a panic in a driver as a failed read.
+/// Runs a read within its budget. A panic in a driver becomes a failed read.
 pub(super) async fn guarded<T>(
-    urgency: Urgency,
+    budget: &Budget,
     read: impl Future<Output = Result<T, ReadError>>,
-) -> (Result<T, ReadError>, Duration) {
-    let abnormal =
-        |_| (Err(ReadError::new(Cause::Internal, "the read ended abnormally: see jobweir's log")), Duration::ZERO);
-    AssertUnwindSafe(metered(urgency, read)).catch_unwind().await.unwrap_or_else(abnormal)
+) -> Result<T, ReadError> {
+    let abnormal = |_| Err(ReadError::new(Cause::Internal, "the read ended abnormally: see jobweir's log"));
+    AssertUnwindSafe(budget.limit(read)).catch_unwind().await.unwrap_or_else(abnormal)
 }

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::*;
 use crate::{
     model::{Cause, ReadError},
-    sources::{postgres, queue::Probe},
+    sources::{postgres, queue::Probe, store::Budget},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ struct Store {
 
 #[async_trait]
 impl Prober for Arc<Store> {
-    async fn run(&self, probes: &[&Probe]) -> Result<Vec<Result<bool, ReadError>>, ReadError> {
+    async fn run(&self, probes: &[&Probe], _: &Budget) -> Result<Vec<Result<bool, ReadError>>, ReadError> {
         assert!(!self.panics.swap(false, Relaxed), "a scripted panic");
         let mut tables: Vec<_> = probes.iter().map(|probe| probe.relations()[0].clone()).collect();
         let found = tables.iter().map(|table| Ok(self.with_jobs.lock().contains(&table.as_str()))).collect();
@@ -51,14 +51,14 @@ struct Workload {
 
 #[async_trait]
 impl Subject for Workload {
-    async fn read(&self, turn: &mut Turn) -> Option<bool> {
+    async fn read(&self, turn: &Turn) -> Option<bool> {
         self.reads.lock().push((Instant::now(), turn.count));
         sleep(ROUND_TRIP + self.cost).await;
-        turn.cost = self.cost;
+        turn.budget.charge(self.cost);
         Some(*self.told.lock().insert(self.table.is_some_and(|table| self.store.with_jobs.lock().contains(&table))))
     }
 
-    async fn probe(&self) -> Result<Option<Probe>, ReadError> {
+    async fn probe(&self, _: &Budget) -> Result<Option<Probe>, ReadError> {
         Ok(self.table.map(|table| Probe::Postgres(postgres::Probe::of_table(table))))
     }
 

@@ -25,7 +25,7 @@ const RAISED_FOR: Duration = Duration::from_secs(5);
 pub enum Purpose {
     /// KEDA, admission or a person waits for it.
     Call,
-    /// The same, for a quota's live state.
+    /// A call waits for this quota's live state.
     Quota,
     /// Estimates, quota shares, pod marks and listings.
     Tracking,

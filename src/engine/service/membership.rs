@@ -4,14 +4,14 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{
     Configured, Service, Workload,
-    sharing::{LiveQuota, Sharing},
+    sharing::{LiveQuota, QuotaReads},
 };
 use crate::engine::catalog::{Id, LiveSpec};
 
 #[derive(Default)]
 pub(super) struct Membership {
     /// Held, since their members hold them only weakly.
-    groups: Vec<Arc<Sharing>>,
+    groups: Vec<Arc<QuotaReads>>,
     live_quotas: HashMap<Id, Arc<LiveQuota>>,
     /// The specs of the triggers in them.
     joined: Vec<Id>,
@@ -40,14 +40,14 @@ impl Service {
             let live: Vec<_> = group.quotas.iter().map(|(quota, spec)| live(&quota.name, spec.as_ref()?)).collect();
             live_quotas.extend(live.iter().flatten().map(|live| (live.id, Arc::clone(live))));
             let members: Vec<_> = places.into_iter().map(|place| users[place]).collect();
-            groups.push(Sharing::start(&group, live, &members, self.tuning.reuse));
+            groups.push(QuotaReads::start(&group, live, &members, self.tuning.reuse));
         }
         (membership.groups, membership.live_quotas, membership.joined) = (groups, live_quotas, ids);
     }
 
     /// Before any answer for a workload that metadata defines, since without its group it would have no ceiling.
     pub(super) fn join_quotas(&self, configured: &Configured, workload: &Workload) {
-        if !workload.feed.spec.settings.quotas.is_empty() && workload.reads.sharing.read().strong_count() == 0 {
+        if !workload.feed.spec.settings.quotas.is_empty() && workload.subject.sharing.read().strong_count() == 0 {
             self.regroup(configured, false);
             self.attend(workload);
         }

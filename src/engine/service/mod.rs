@@ -108,13 +108,13 @@ impl Service {
         &self.pools.meters
     }
 
-    /// Those of the config, by name.
+    /// The config's connections, by name.
     pub fn stores(&self) -> Vec<(String, Store)> {
         let store = |spec: &Arc<ConnectionSpec>| Some((spec.name.clone(), self.pools.get(spec).ok()?.store.clone()?));
         self.configured().catalog.connections().filter_map(store).collect()
     }
 
-    /// Of the workloads in the config.
+    /// The names of the workloads in the config.
     pub fn names(&self) -> Vec<String> {
         self.configured().named.keys().cloned().collect()
     }

@@ -124,7 +124,7 @@ impl Registry {
         self.by_name.get(name).map(|named| Arc::clone(&named.workload))
     }
 
-    /// In the order of their names.
+    /// The workloads that are in use, in the order of their names.
     pub fn listed(&self) -> Vec<Arc<Workload>> {
         self.by_name.values().filter(|named| named.is_listed()).map(|named| Arc::clone(&named.workload)).collect()
     }

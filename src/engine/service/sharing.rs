@@ -23,7 +23,7 @@ use crate::{
 /// A member or a live state that is slower than this does not hold up the others' answers.
 const PATIENCE: Duration = Duration::from_millis(1500);
 
-pub(super) struct Sharing {
+pub(super) struct QuotaReads {
     group: Arc<Group>,
     live: Vec<Arc<LiveQuota>>,
     /// Those whose backlogs move the shares.
@@ -41,16 +41,16 @@ pub(super) struct LiveQuota {
     _pool: Arc<Pool>,
 }
 
-struct LiveReads {
+struct QuotaSubject {
     subject: String,
     reader: LiveReader,
     feed: Arc<LiveFeed>,
 }
 
 #[async_trait]
-impl Subject for LiveReads {
-    async fn read(&self, turn: &mut Turn) -> Option<bool> {
-        self.feed.take(&self.subject, turn.run(&self.subject, Box::pin(self.reader.read())).await);
+impl Subject for QuotaSubject {
+    async fn read(&self, turn: &Turn) -> Option<bool> {
+        self.feed.take(&self.subject, turn.run(&self.subject, Box::pin(self.reader.read(&turn.budget))).await);
         None
     }
 }
@@ -59,7 +59,7 @@ impl Service {
     pub(super) fn start_live(&self, quota: &str, spec: &LiveSpec) -> Option<Arc<LiveQuota>> {
         let (pool, feed) = (self.pools.get(&spec.connection).ok()?, Arc::<LiveFeed>::default());
         let reader = LiveReader::new(spec.source.clone(), spec.rate, pool.store.clone()?)?;
-        let demands = pool.scheduler.add(Arc::new(LiveReads {
+        let demands = pool.scheduler.add(Arc::new(QuotaSubject {
             subject: format!("quota {quota}"),
             reader,
             feed: Arc::clone(&feed),
@@ -68,7 +68,7 @@ impl Service {
     }
 }
 
-impl Sharing {
+impl QuotaReads {
     /// `live` is by quota, and `members` in the spec's order. They join it.
     pub fn start(
         spec: &GroupSpec,
@@ -88,7 +88,7 @@ impl Sharing {
         });
         for (place, member) in members.iter().enumerate() {
             member.feed.join(Some((&sharing.group, place)));
-            *member.reads.sharing.write() = Arc::downgrade(&sharing);
+            *member.subject.sharing.write() = Arc::downgrade(&sharing);
         }
         sharing
     }

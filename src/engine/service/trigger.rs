@@ -20,8 +20,10 @@ use crate::{
     },
 };
 
-/// KEDA sets no deadline, and a call that hangs blocks its other triggers. The second is for the queue alone.
-const CALL_TIMEOUT: (Duration, Duration) = (Duration::from_millis(4800), Duration::from_millis(4500));
+/// KEDA sets no deadline, and a call that hangs blocks its other triggers.
+const CALL_TIMEOUT: Duration = Duration::from_millis(4800);
+/// The part of that for reading the queue, which leaves time to count pods.
+const QUEUE_TIMEOUT: Duration = Duration::from_millis(4500);
 /// A workload with a deadline is read at least every second, so an older reading means that the store is slow.
 const ADMISSION_AGE: Duration = Duration::from_secs(5);
 /// How long a command that reads once waits for payloads to be examined.
@@ -62,15 +64,15 @@ impl Trigger {
 
     /// Demands a reading of at most this age. Gives the `within` that makes a status stale if none came in time.
     pub(super) async fn demand(&self, age: Duration, purpose: Purpose) -> Duration {
-        let Workload { feed, reads, demands, .. } = &*self.workload;
-        let count = reads.raised_to(feed.spec.settings.count_limit(&self.policy));
-        let sharing = reads.sharing.read().upgrade();
+        let Workload { feed, subject, demands, .. } = &*self.workload;
+        let count = subject.raised_to(feed.spec.settings.count_limit(&self.policy));
+        let sharing = subject.sharing.read().upgrade();
         let others = async {
             if let Some(sharing) = &sharing {
                 Box::pin(sharing.refresh(feed)).await;
             }
         };
-        let (own, ()) = tokio::join!(timeout(CALL_TIMEOUT.1, demands.fresh(age, count, purpose)), others);
+        let (own, ()) = tokio::join!(timeout(QUEUE_TIMEOUT, demands.fresh(age, count, purpose)), others);
         if own.is_ok() { Duration::MAX } else { Duration::ZERO }
     }
 
@@ -90,7 +92,7 @@ impl Trigger {
                  them (explain takes them from --file), or set readyWorkersFrom to queue",
             )
         })?;
-        let deadline = Instant::now() + CALL_TIMEOUT.0;
+        let deadline = Instant::now() + CALL_TIMEOUT;
         let within = self.demand(self.tuning.reuse, Purpose::Call).await;
         self.remembered(within)?;
         let counted = timeout_at(deadline, self.kubernetes.ready_pods(object)).await;
@@ -110,7 +112,7 @@ impl Trigger {
         let (within, ()) = tokio::join!(self.demand(Duration::ZERO, Purpose::Call), pods);
         let status = self.remembered(within)?;
         // What a lagging store holds serves as a stale reading, and is no new one.
-        match &status.tracked.failure {
+        match &status.failure {
             Some(error) if error.cause == Cause::Lagging => Err(error.clone().into()),
             _ => Ok(status),
         }
@@ -118,13 +120,9 @@ impl Trigger {
 
     /// For a command that reads once: it waits for the payloads to be examined, unless `scanLimit` says how many.
     pub async fn sample_thoroughly(&self) -> Result<Status, Error> {
-        self.workload.reads.reader.prepare().await;
+        self.workload.subject.reader.prepare().await;
         let first = self.sample().await?;
-        match self
-            .workload
-            .store()
-            .filter(|_| first.spec.settings.scan_limit.is_none() && first.tracked.reading.saturated())
-        {
+        match self.workload.store().filter(|_| first.spec.settings.scan_limit.is_none() && first.reading.saturated()) {
             Some(Store::Redis(store)) => {
                 let _ = timeout(EXAMINING, Examiner::of(store).finished()).await;
                 self.sample().await

@@ -10,18 +10,18 @@ pub struct Tuning {
     pub wake: Duration,
     /// How long a trigger's workload outlives its last call.
     pub idle: Duration,
-    /// That share admission.
+    /// How many scaler replicas answer admission requests.
     pub replicas: u32,
     pub most_message_bytes: usize,
-    /// Of a trigger's keys and values together.
+    /// The most bytes of a trigger's keys and values together.
     pub most_metadata_bytes: usize,
-    /// Of those that triggers define.
+    /// The most workloads that triggers may define.
     pub most_workloads: usize,
     pub most_inline_pools: usize,
     pub most_streams: usize,
     pub most_grpc_connections: usize,
     pub most_http_connections: usize,
-    /// Of one request, on either port.
+    /// The most header bytes of one request, on either port.
     pub most_header_bytes: u32,
     /// How long a connection may send and take nothing.
     pub most_silence: Duration,

@@ -10,7 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::{sync::watch, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Service, Tuning, pools::Pool, sharing::Sharing};
+use super::{Service, Tuning, pools::Pool, sharing::QuotaReads};
 use crate::{
     config::Notify,
     control::{Deadline, SAMPLE_SECONDS},
@@ -23,7 +23,7 @@ use crate::{
     model::{Count, ReadError, Reading, span},
     sources::{
         queue::{Depth, Probe, Reader},
-        store::{OnNotification, Store, in_time},
+        store::{Budget, OnNotification, Store, Urgency},
     },
 };
 
@@ -32,7 +32,7 @@ const SHORTEST_PERIOD: Duration = Duration::from_millis(50);
 
 pub struct Workload {
     pub feed: Arc<Feed>,
-    pub(super) reads: Arc<Reads>,
+    pub(super) subject: Arc<QueueSubject>,
     pub(super) demands: Arc<Demands>,
     pool: Arc<Pool>,
     /// While any stream is open.
@@ -42,13 +42,13 @@ pub struct Workload {
     marks: OnceLock<AbortOnDropHandle<()>>,
 }
 
-/// The scheduler's side of a workload.
-pub(super) struct Reads {
+/// What the scheduler reads for a workload. It keeps no state: readings go to the feed.
+pub(super) struct QueueSubject {
     pub reader: Reader,
     store: Option<Store>,
     depth: Depth,
     feed: Arc<Feed>,
-    pub sharing: RwLock<Weak<Sharing>>,
+    pub sharing: RwLock<Weak<QuotaReads>>,
 }
 
 /// An open stream's hold on a workload.
@@ -90,7 +90,7 @@ impl Service {
         };
         let pods = settings.counted_pods().map(|pods| self.kubernetes.follow(pods));
         let feed = Arc::new(Feed::new(name, spec, pods, &self.journal, before.map(|before| &*before.feed)));
-        let reads = Arc::new(Reads {
+        let subject = Arc::new(QueueSubject {
             reader,
             store: pool.store.clone(),
             depth,
@@ -99,8 +99,8 @@ impl Service {
         });
         Arc::new(Workload {
             feed,
-            demands: pool.scheduler.add(Arc::clone(&reads) as _),
-            reads,
+            demands: pool.scheduler.add(Arc::clone(&subject) as _),
+            subject,
             pool: Arc::clone(pool),
             listener: Mutex::default(),
             used: Mutex::new(Instant::now()),
@@ -147,7 +147,8 @@ impl Workload {
 
     /// Likely mistakes that take more work to find than a reading should.
     pub async fn advice(&self, reading: &Reading) -> Vec<String> {
-        let advice = in_time(self.reads.reader.advice(reading, self.reads.depth)).await;
+        let budget = Budget::start(Urgency::Call);
+        let advice = budget.limit(self.subject.reader.advice(reading, self.subject.depth, &budget)).await;
         advice.unwrap_or_else(|error| vec![format!("some checks could not run: {error}")])
     }
 
@@ -168,7 +169,7 @@ impl Workload {
             let listener: Arc<OnNotification> =
                 Arc::new(move || demands.upgrade().iter().for_each(|demands| demands.notified()));
             let names = match &self.feed.spec.settings.notify {
-                Notify::Default => self.reads.reader.announced_by(),
+                Notify::Default => self.subject.reader.announced_by(),
                 Notify::Channel(channel) => vec![channel.clone()],
                 Notify::Off => Vec::new(),
             };
@@ -187,7 +188,7 @@ impl Drop for Subscription {
     }
 }
 
-impl Reads {
+impl QueueSubject {
     /// What to ask of the scheduler for counts that go as far as `count`.
     pub fn raised_to(&self, count: u64) -> u64 {
         if count > self.depth.count { count } else { 0 }
@@ -195,8 +196,8 @@ impl Reads {
 }
 
 #[async_trait]
-impl Subject for Reads {
-    async fn read(&self, turn: &mut Turn) -> Option<bool> {
+impl Subject for QueueSubject {
+    async fn read(&self, turn: &Turn) -> Option<bool> {
         let depth = Depth { count: self.depth.count.max(turn.count), horizon: self.feed.horizon(), ..self.depth };
         let (subject, admitted_before) = (self.feed.name(), self.feed.admitted().jobs);
         let sharing = self.sharing.read().upgrade();
@@ -205,17 +206,17 @@ impl Subject for Reads {
                 sharing.beside_a_reading(&self.feed).await;
             }
         };
-        let (sample, ()) = tokio::join!(turn.run(&subject, self.reader.read(depth)), quotas);
+        let (sample, ()) = tokio::join!(turn.run(&subject, self.reader.read(depth, &turn.budget)), quotas);
         let lag = self.store.as_ref().map(Store::lag).unwrap_or_default();
         self.feed.take(sample.map(|reading| Reading { admitted_before, ..reading }), lag).await
     }
 
-    async fn probe(&self) -> Result<Option<Probe>, ReadError> {
-        self.reader.probe().await
+    async fn probe(&self, budget: &Budget) -> Result<Option<Probe>, ReadError> {
+        self.reader.probe(budget).await
     }
 
-    async fn active_in_shared(&self) -> Result<bool, ReadError> {
-        self.reader.active_in_shared(self.depth).await
+    async fn active_in_shared(&self, budget: &Budget) -> Result<bool, ReadError> {
+        self.reader.active_in_shared(self.depth, budget).await
     }
 
     fn any_job_activates(&self) -> bool {
@@ -227,7 +228,8 @@ impl Subject for Reads {
     }
 
     async fn report_cost(&self, cost: Duration) {
-        let Ok(Some(mend)) = in_time(self.reader.index_advice(self.depth)).await else { return };
+        let budget = Budget::start(Urgency::Background);
+        let Ok(Some(mend)) = budget.limit(self.reader.index_advice(self.depth, &budget)).await else { return };
         let took = if cost.as_secs() > 0 { span(cost.as_secs_f64()) } else { format!("{} ms", cost.as_millis()) };
         let warning =
             format!("each probe takes the store {took}, so jobweir probes less often, and wakes later: {mend}");

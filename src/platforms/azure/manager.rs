@@ -31,7 +31,7 @@ enum Login {
     File(PathBuf),
 }
 
-/// It never holds a secret.
+/// A failed call. Its message never holds a secret.
 #[derive(Debug)]
 pub struct Failed {
     pub message: String,
@@ -56,7 +56,7 @@ pub struct Answer {
 }
 
 pub enum Progress {
-    /// With when to ask again.
+    /// The operation goes on. Azure may say when to ask again.
     Going(Option<Duration>),
     Succeeded,
     Failed(String),

@@ -7,7 +7,7 @@ mod scale_set;
 mod token;
 
 pub use manager::{Failed, Progress};
-pub use scale_set::{ScaleSet, Shown};
+pub use scale_set::{ScaleSet, ScaleSetView};
 pub use token::{Token, TokenSource};
 
 /// What happened, and the mend. It never holds a secret.

@@ -26,7 +26,7 @@ pub struct ScaleSet {
     path: String,
 }
 
-pub struct Shown {
+pub struct ScaleSetView {
     pub set: Set,
     etag: Option<String>,
     pub warnings: Vec<String>,
@@ -38,7 +38,7 @@ impl ScaleSet {
     }
 
     /// The set is read before its VMs, so its etag is older than all that a plan rests on.
-    pub async fn read(&self) -> Result<Shown, Failed> {
+    pub async fn read(&self) -> Result<ScaleSetView, Failed> {
         let model = self.manager.get(&format!("{}?{VERSION}", self.path)).await?;
         let capacity = model["sku"]["capacity"].as_u64().and_then(|capacity| u32::try_from(capacity).ok());
         let capacity = capacity.ok_or_else(|| {
@@ -63,7 +63,7 @@ impl ScaleSet {
             vms.push(vm);
         }
         let set = Set { capacity, failed: is(&properties["provisioningState"], "Failed"), vms };
-        Ok(Shown { set, etag: model["etag"].as_str().map(str::to_owned), warnings })
+        Ok(ScaleSetView { set, etag: model["etag"].as_str().map(str::to_owned), warnings })
     }
 
     async fn list(&self, flexible: bool) -> Result<Vec<Value>, Failed> {
@@ -111,7 +111,7 @@ impl ScaleSet {
     }
 
     /// Refused if the set has changed since it was `shown`.
-    pub async fn set_capacity(&self, shown: &Shown, capacity: u32) -> Result<Answer, Failed> {
+    pub async fn set_capacity(&self, shown: &ScaleSetView, capacity: u32) -> Result<Answer, Failed> {
         let (target, body) = (format!("{}?{VERSION}", self.path), json!({"sku": {"capacity": capacity}}));
         self.manager.call(Method::PATCH, &target, Some(body), shown.etag.as_deref()).await
     }

@@ -51,7 +51,7 @@ pub struct TokenSource {
 #[derive(Default)]
 struct State {
     token: Option<Token>,
-    /// Of the latest call.
+    /// Why the latest call failed, if it did.
     failure: Option<Error>,
     calling: bool,
     next_call: Option<Instant>,

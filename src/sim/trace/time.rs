@@ -12,7 +12,7 @@ pub enum DateOrder {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     pub date_order: Option<DateOrder>,
-    /// Of a number.
+    /// The unit of a time that is written as a plain number.
     pub unit_seconds: Option<f64>,
 }
 

@@ -18,7 +18,11 @@ use super::{postgres, redis};
 use crate::{
     config::{KindTraits, StoreKind},
     model::{ReadError, Reading},
-    sources::{postgres::client::Postgres, redis::client::Redis, store::Store},
+    sources::{
+        postgres::client::Postgres,
+        redis::client::Redis,
+        store::{Budget, Store},
+    },
 };
 
 /// How far one reading counts.
@@ -85,28 +89,28 @@ impl AnyQueue {
 }
 
 impl Reader {
-    pub async fn advice(&self, reading: &Reading, depth: Depth) -> Result<Vec<String>, ReadError> {
+    pub async fn advice(&self, reading: &Reading, depth: Depth, budget: &Budget) -> Result<Vec<String>, ReadError> {
         match self {
-            Self::Postgres(queue, store) => queue.advice(store, reading, depth).await,
-            Self::Redis(queue, store) => queue.advice(store, reading, depth).await,
-            Self::Matching(matching) => Box::pin(matching.reader().advice(reading, depth)).await,
+            Self::Postgres(queue, store) => queue.advice(&store.within(budget), reading, depth).await,
+            Self::Redis(queue, store) => queue.advice(&store.within(budget), reading, depth).await,
+            Self::Matching(matching) => Box::pin(matching.reader().advice(reading, depth, budget)).await,
             Self::Memory(_) => Ok(Vec::new()),
         }
     }
 
     /// For a workload whose probe is costly, the mend: an index to create, or a table to vacuum. It reads no job.
-    pub async fn index_advice(&self, depth: Depth) -> Result<Option<String>, ReadError> {
+    pub async fn index_advice(&self, depth: Depth, budget: &Budget) -> Result<Option<String>, ReadError> {
         match self {
-            Self::Postgres(queue, store) => postgres::index_advice(&**queue, store, depth).await,
-            Self::Matching(matching) => Box::pin(matching.reader().index_advice(depth)).await,
+            Self::Postgres(queue, store) => postgres::index_advice(&**queue, &store.within(budget), depth).await,
+            Self::Matching(matching) => Box::pin(matching.reader().index_advice(depth, budget)).await,
             Self::Redis(..) | Self::Memory(_) => Ok(None),
         }
     }
 
     /// `None` where nothing is cheaper than a reading. It asks the store only for a layout that is not yet known.
-    pub async fn probe(&self) -> Result<Option<Probe>, ReadError> {
+    pub async fn probe(&self, budget: &Budget) -> Result<Option<Probe>, ReadError> {
         Ok(match self {
-            Self::Postgres(queue, store) => queue.probe(store).await?.map(Probe::Postgres),
+            Self::Postgres(queue, store) => queue.probe(&store.within(budget)).await?.map(Probe::Postgres),
             Self::Redis(queue, _) => queue.probe().map(Probe::Redis),
             // A probe would not see a new queue.
             Self::Matching(_) | Self::Memory(_) => None,
@@ -114,9 +118,9 @@ impl Reader {
     }
 
     /// The rest of a probe that found nothing.
-    pub async fn active_in_shared(&self, depth: Depth) -> Result<bool, ReadError> {
+    pub async fn active_in_shared(&self, depth: Depth, budget: &Budget) -> Result<bool, ReadError> {
         match self {
-            Self::Redis(queue, store) => queue.active_in_shared(store, depth).await,
+            Self::Redis(queue, store) => queue.active_in_shared(&store.within(budget), depth).await,
             Self::Postgres(..) | Self::Matching(_) | Self::Memory(_) => Ok(false),
         }
     }
@@ -138,11 +142,11 @@ impl Reader {
         }
     }
 
-    pub async fn read(&self, depth: Depth) -> Result<Reading, ReadError> {
+    pub async fn read(&self, depth: Depth, budget: &Budget) -> Result<Reading, ReadError> {
         let reading = match self {
-            Self::Postgres(queue, store) => queue.read(store, depth).await?,
-            Self::Redis(queue, store) => queue.read(store, depth).await?,
-            Self::Matching(matching) => matching.read(depth).await?,
+            Self::Postgres(queue, store) => queue.read(&store.within(budget), depth).await?,
+            Self::Redis(queue, store) => queue.read(&store.within(budget), depth).await?,
+            Self::Matching(matching) => matching.read(depth, budget).await?,
             Self::Memory(reading) => reading.lock().clone(),
         };
         Ok(Reading { due_soon: depth.horizon.and(reading.due_soon), ..reading })

@@ -16,7 +16,7 @@ use crate::{
     sources::{
         postgres::client::{Postgres, UserQuery},
         redis::client::Redis,
-        store::Store,
+        store::{Budget, Store},
     },
 };
 
@@ -68,11 +68,11 @@ impl LiveReader {
         }
     }
 
-    pub async fn read(&self) -> Result<LiveReading, ReadError> {
+    pub async fn read(&self, budget: &Budget) -> Result<LiveReading, ReadError> {
         let mut reading = LiveReading::default();
         match self {
             Self::Query(store, query) => {
-                let row = query.row(store).await?;
+                let row = query.row(&store.within(budget)).await?;
                 row.check_names(&["remaining", "throttled_until"])?;
                 reading.live = Live {
                     remaining: row.number("remaining")?,
@@ -80,6 +80,7 @@ impl LiveReader {
                 };
             }
             Self::Keys { store, units, throttled, rate, remaining } => {
+                let store = &store.within(budget);
                 if let Some(units) = units {
                     reading.read_units(store, units, *rate, remaining).await?;
                 }

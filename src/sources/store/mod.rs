@@ -1,17 +1,16 @@
 //! Connections to Postgres and Redis. Making a store does no I/O, so the service starts while one is down.
 
+mod budget;
 pub(super) mod entra;
 pub(super) mod lag;
-pub(super) mod meter;
 pub(super) mod notifications;
 pub(super) mod shared;
 pub(super) mod tls;
 
 use std::{sync::Arc, time::Duration};
 
+pub use budget::{Budget, Urgency, in_time};
 pub use lag::{Behind, Lag};
-pub(super) use meter::deadline;
-pub use meter::{Urgency, in_time, metered};
 pub use notifications::OnNotification;
 pub use shared::{Cached, Shared};
 
@@ -37,6 +36,15 @@ pub enum Store {
 }
 
 impl Store {
+    /// The same connections, with every statement run within `budget` and charged to it.
+    #[must_use]
+    pub fn within(&self, budget: &Budget) -> Self {
+        match self {
+            Self::Postgres(store) => Self::Postgres(Arc::new(store.within(budget))),
+            Self::Redis(store) => Self::Redis(Arc::new(store.within(budget))),
+        }
+    }
+
     /// Connects and logs in.
     pub async fn ping(&self) -> Result<(), ReadError> {
         let ping = async {
@@ -72,15 +80,5 @@ impl Store {
             Endpoint::Postgres(endpoint) => Self::Postgres(Arc::new(Postgres::new(endpoint.clone(), connection))),
             Endpoint::Redis(endpoint) => Self::Redis(Redis::new(endpoint.clone(), connection)),
         }
-    }
-}
-
-impl ReadError {
-    pub(super) fn timed_out() -> Self {
-        let seconds = READ_TIMEOUT.as_secs();
-        Self::new(
-            crate::model::Cause::Timeout,
-            format!("the store gave no answer in {seconds} s: check that it is up, reachable and not overloaded"),
-        )
     }
 }

@@ -32,7 +32,7 @@ pub type Refusal = (String, ReadError);
 /// Called at each notification on a channel that it listens to.
 pub type OnNotification = dyn Fn() + Send + Sync;
 
-pub enum Lost {
+pub enum ListenError {
     Connection(ReadError),
     Refused(ReadError),
     /// A new connection drops the channels in its place.
@@ -41,7 +41,7 @@ pub enum Lost {
     OldLogin,
 }
 
-impl From<ReadError> for Lost {
+impl From<ReadError> for ListenError {
     fn from(error: ReadError) -> Self {
         Self::Connection(error)
     }
@@ -53,7 +53,7 @@ pub trait Notifier: Send + Sync + 'static {
 
     fn subscriptions(&self) -> &Subscriptions;
 
-    fn listener(&self) -> impl Future<Output = Result<Self::Listener, Lost>> + Send;
+    fn listener(&self) -> impl Future<Output = Result<Self::Listener, ListenError>> + Send;
 }
 
 pub trait Listener: Send {
@@ -62,7 +62,7 @@ pub trait Listener: Send {
         &mut self,
         add: &[&String],
         remove: &[&String],
-    ) -> impl Future<Output = Result<Vec<Refusal>, Lost>> + Send;
+    ) -> impl Future<Output = Result<Vec<Refusal>, ListenError>> + Send;
 
     /// The channel of the next notification, or `None` once the connection is lost. Safe to cancel.
     fn next(&mut self) -> impl Future<Output = Option<String>> + Send;
@@ -140,9 +140,9 @@ async fn keep_listening(store: Arc<impl Notifier>) {
     let mut reported = None;
     while store.subscriptions().still_needed() {
         let (error, pause) = match AssertUnwindSafe(listen(&*store, &mut reported)).catch_unwind().await {
-            Ok(Ok(()) | Err(Lost::CannotUnsubscribe | Lost::OldLogin)) => continue,
-            Ok(Err(Lost::Connection(error))) => (error, RETRY),
-            Ok(Err(Lost::Refused(error))) => (error, RETRY_REFUSED),
+            Ok(Ok(()) | Err(ListenError::CannotUnsubscribe | ListenError::OldLogin)) => continue,
+            Ok(Err(ListenError::Connection(error))) => (error, RETRY),
+            Ok(Err(ListenError::Refused(error))) => (error, RETRY_REFUSED),
             Err(_) => (ReadError::new(Cause::Internal, "the listener panicked, and starts again"), RETRY),
         };
         if reported.replace(error.clone()).as_ref() != Some(&error) {
@@ -153,7 +153,7 @@ async fn keep_listening(store: Arc<impl Notifier>) {
 }
 
 /// Returns once no subscription is left.
-async fn listen(store: &impl Notifier, reported: &mut Option<ReadError>) -> Result<(), Lost> {
+async fn listen(store: &impl Notifier, reported: &mut Option<ReadError>) -> Result<(), ListenError> {
     let (subscriptions, mut asked, mut refused) = (store.subscriptions(), HashSet::new(), HashSet::new());
     let mut listener = in_time(store.listener()).await?;
     let [mut pings, mut retries] = [PING, RETRY_REFUSED].map(|period| interval_at(Instant::now() + period, period));

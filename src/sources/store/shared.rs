@@ -34,7 +34,7 @@ type Outcome<T> = Result<Arc<T>, ReadError>;
 
 /// A value that one caller reads from the store for all who ask meanwhile. They share a failure too.
 pub struct Cached<T> {
-    /// With the time that its read ended.
+    /// The latest value or failure, and when its read ended.
     latest: Mutex<Option<(Instant, Outcome<T>)>>,
     reading: tokio::sync::Mutex<()>,
 }

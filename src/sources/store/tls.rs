@@ -84,7 +84,7 @@ fn config(tls: &Tls, system_too: bool) -> Result<ClientConfig, String> {
 struct Verifier {
     verify: Verify,
     roots: RootCertStore,
-    /// The same, whole.
+    /// The same CA certificates, unparsed.
     given: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
 }

@@ -42,7 +42,7 @@ fn count(value: f64) -> String {
     Figure(value.round()).to_string()
 }
 
-/// In UTC.
+/// The time of day in UTC.
 pub(super) fn clock(unix_seconds: f64) -> String {
     let time = jiff::Timestamp::from_second(unix_seconds as i64).unwrap_or_default();
     time.strftime("%H:%M:%S").to_string()

@@ -135,7 +135,7 @@ fn summary(trigger: &Trigger, status: &Result<Status, Error>, heading: &Markup) 
 }
 
 fn details(trigger: &Trigger, status: &Status) -> Markup {
-    let (reading, decision) = (&status.tracked.reading, &status.decision);
+    let (reading, decision) = (&status.reading, &status.decision);
     let counts = reading
         .counts()
         .map(|(state, count, bound)| (state, count.map(|count| format!("{}{}", bound.prefix(), Figure(count)))));
@@ -144,7 +144,7 @@ fn details(trigger: &Trigger, status: &Status) -> Markup {
         ("ready workers", reading.ready_workers.map(|workers| workers.to_string())),
         ("desired workers", Some(decision.desired_workers.to_string())),
     ];
-    let measured = status.tracked.measured;
+    let measured = status.measured;
     let times = [
         (
             "job time",

@@ -17,7 +17,7 @@ const ASSUMED_COST: Duration = Duration::from_millis(1);
 struct Cost {
     at: Instant,
     took: Duration,
-    /// In a row.
+    /// How many runs in a row were slow.
     slow: u32,
     error: Option<ReadError>,
 }

@@ -10,7 +10,7 @@ use crate::{
     model::ReadError,
     sources::store::{
         CONNECT_TIMEOUT,
-        notifications::{Listener, Lost, Notifier, Refusal, Subscriptions},
+        notifications::{ListenError, Listener, Notifier, Refusal, Subscriptions},
     },
 };
 
@@ -24,10 +24,13 @@ impl Notifier for Postgres {
         &self.subscriptions
     }
 
-    async fn listener(&self) -> Result<PgListener, Lost> {
+    async fn listener(&self) -> Result<PgListener, ListenError> {
         let endpoint = self.pool.current_endpoint()?;
         let pooled = || {
-            Lost::Refused(ReadError::mismatch(format!("Postgres at {} is behind a connection pooler", endpoint.hosts)))
+            ListenError::Refused(ReadError::mismatch(format!(
+                "Postgres at {} is behind a connection pooler",
+                endpoint.hosts
+            )))
         };
         let failed = |error: sqlx::Error| match error.as_database_error() {
             Some(refusal) if refusal.message().contains("startup parameter") => pooled(),
@@ -49,13 +52,13 @@ impl Notifier for Postgres {
 }
 
 impl Listener for PgListener {
-    async fn change(&mut self, add: &[&String], remove: &[&String]) -> Result<Vec<Refusal>, Lost> {
+    async fn change(&mut self, add: &[&String], remove: &[&String]) -> Result<Vec<Refusal>, ListenError> {
         if remove.len() > MOST_UNLISTENS {
-            return Err(Lost::CannotUnsubscribe);
+            return Err(ListenError::CannotUnsubscribe);
         }
         let lost = |error: sqlx::Error| {
             let cause = ReadError::without(failure::cause(&error), &format!("Postgres: {error}"), None);
-            if failure::ended_session(&error) { Lost::Connection(cause) } else { Lost::Refused(cause) }
+            if failure::ended_session(&error) { ListenError::Connection(cause) } else { ListenError::Refused(cause) }
         };
         for channel in remove {
             self.unlisten(channel).await.map_err(lost)?;

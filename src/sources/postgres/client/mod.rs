@@ -22,22 +22,29 @@ pub use user_query::UserQuery;
 use crate::{
     config::{Connection, PostgresEndpoint},
     model::{Cause, ReadError},
-    sources::store::{Lag, Shared, notifications::Subscriptions},
+    sources::store::{Budget, Lag, Shared, notifications::Subscriptions},
 };
 
+#[derive(Clone)]
 pub struct Postgres {
     pool: Arc<Pool>,
-    subscriptions: Subscriptions,
-    pub shared: Shared,
+    subscriptions: Arc<Subscriptions>,
+    pub shared: Arc<Shared>,
+    budget: Budget,
 }
 
 impl Postgres {
     pub fn new(endpoint: PostgresEndpoint, connection: &Connection) -> Self {
         Self {
             pool: Arc::new(Pool::new(endpoint, connection)),
-            subscriptions: Subscriptions::default(),
-            shared: Shared::default(),
+            subscriptions: Arc::default(),
+            shared: Arc::default(),
+            budget: Budget::default(),
         }
+    }
+
+    pub fn within(&self, budget: &Budget) -> Self {
+        Self { budget: budget.clone(), ..self.clone() }
     }
 
     pub fn lag(&self) -> Lag {
@@ -46,7 +53,7 @@ impl Postgres {
 
     /// Runs one statement in a read-only transaction. Each row is JSON text, so no column type needs decoding.
     pub async fn rows<T: DeserializeOwned>(&self, statement: &Statement) -> Result<Vec<T>, ReadError> {
-        let rows = self.pool.run(statement).await?;
+        let rows = self.pool.run(statement, &self.budget).await?;
         rows.iter()
             .map(|row| {
                 serde_json::from_str(row).map_err(|error| {
@@ -66,6 +73,6 @@ impl Postgres {
     pub async fn scans_a_table(&self, statement: &Statement) -> Result<bool, ReadError> {
         let explain =
             Statement { sql: format!("EXPLAIN {}", statement.sql), prefer_indexes: true, ..statement.clone() };
-        Ok(self.pool.run(&explain).await?.iter().any(|line| line.contains("Seq Scan")))
+        Ok(self.pool.run(&explain, &self.budget).await?.iter().any(|line| line.contains("Seq Scan")))
     }
 }

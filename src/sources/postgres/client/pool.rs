@@ -22,7 +22,7 @@ use super::{
 use crate::{
     config::{Connection, PasswordSource, PostgresEndpoint},
     model::{Cause, ReadError},
-    sources::store::{FAILURE_STANDS, entra::Entra, meter},
+    sources::store::{Budget, FAILURE_STANDS, entra::Entra},
 };
 
 /// With less of a read's time left than this, no statement is begun.
@@ -78,9 +78,9 @@ impl Pool {
         Ok(endpoint)
     }
 
-    pub async fn run(self: &Arc<Self>, statement: &Statement) -> Result<Vec<String>, ReadError> {
+    pub async fn run(self: &Arc<Self>, statement: &Statement, budget: &Budget) -> Result<Vec<String>, ReadError> {
         let (sender, mut reply) = oneshot::channel();
-        let request = Request::new(statement, sender)?;
+        let request = Request::new(statement, budget, sender)?;
         let deadline = request.deadline;
         let place = self.change(|state| state.waiting.add(request));
         let mut answer = timeout_at(deadline - LAST_START, &mut reply).await;
@@ -89,7 +89,7 @@ impl Pool {
             answer = timeout_at(deadline, reply).await;
         }
         let (rows, cost) = answer.map_err(|_| self.silent())?.map_err(|_| crashed())?;
-        meter::charge(cost);
+        budget.charge(cost);
         rows
     }
 

@@ -19,7 +19,8 @@ use crate::{
 /// A standby that is no further behind gives fresh readings.
 const TOLERATED: Duration = Duration::from_secs(5);
 /// The first write after a quiet hour looks like an hour's lag until it is replayed, so it is given a moment.
-const SECOND_LOOKS: (usize, Duration) = (4, Duration::from_millis(60));
+const LAG_RECHECKS: usize = 4;
+const LAG_RECHECK_PAUSE: Duration = Duration::from_millis(60);
 const ROUND_TRIP: Duration = Duration::from_secs(1);
 const REFUSAL_STANDS: Duration = Duration::from_mins(10);
 const MOST_MARKS: usize = 600;
@@ -49,7 +50,7 @@ pub(super) struct Standby(Mutex<State>);
 #[derive(Default)]
 struct State {
     lag: Lag,
-    /// It has answered `PROGRESS`.
+    /// Whether the server has answered `PROGRESS`.
     tells: bool,
     refused: Option<Instant>,
     /// What it had received at these times, and has yet to replay.
@@ -75,11 +76,11 @@ impl Standby {
     /// False if that lost the connection.
     pub async fn hear(&self, mut answer: PgRow, connection: &mut PgConnection) -> bool {
         for look in 0.. {
-            if self.0.lock().settle(answer.try_get(0).unwrap_or_default(), look < SECOND_LOOKS.0) {
+            if self.0.lock().settle(answer.try_get(0).unwrap_or_default(), look < LAG_RECHECKS) {
                 break;
             }
             if look > 0 {
-                sleep(SECOND_LOOKS.1).await;
+                sleep(LAG_RECHECK_PAUSE).await;
             }
             match timeout(ROUND_TRIP, connection.fetch_one(PROGRESS)).await {
                 Ok(Ok(row)) => answer = row,

@@ -22,7 +22,7 @@ pub struct Row {
 #[derive(Deserialize)]
 struct Cell {
     name: String,
-    /// As `json_typeof` names it.
+    /// The value's type, as `json_typeof` names it.
     kind: String,
     text: Option<String>,
 }

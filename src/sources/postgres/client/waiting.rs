@@ -14,7 +14,7 @@ use tokio::{sync::oneshot, time::Instant};
 use super::{Statement, history::History};
 use crate::{
     model::ReadError,
-    sources::store::{Urgency, meter},
+    sources::store::{Budget, Urgency},
 };
 
 const MOST_STATEMENTS: usize = 100;
@@ -26,11 +26,18 @@ const MOST_WORK: Duration = Duration::from_millis(100);
 
 /// The rows, and the server's time over all tries.
 pub(super) type Reply = (Result<Vec<String>, ReadError>, Duration);
-/// The urgency, the turn of the request's group, and the order of arrival.
-pub(super) type Place = (Urgency, u64, u64);
+
+/// A request's place in line. The fields are compared in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    urgency: Urgency,
+    /// The turn of the request's group.
+    turn: u64,
+    arrival: u64,
+}
 
 pub(super) struct Request {
-    /// With its values written in.
+    /// The statement, with its values written in.
     pub sql: String,
     pub relations: Vec<String>,
     pub prefer_indexes: bool,
@@ -47,7 +54,7 @@ pub(super) struct Request {
 }
 
 impl Request {
-    pub fn new(statement: &Statement, reply: oneshot::Sender<Reply>) -> Result<Self, ReadError> {
+    pub fn new(statement: &Statement, budget: &Budget, reply: oneshot::Sender<Reply>) -> Result<Self, ReadError> {
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         let sql = statement.with_literals()?;
         Ok(Self {
@@ -58,8 +65,8 @@ impl Request {
             prefer_indexes: statement.prefer_indexes,
             from_user: statement.from_user,
             alone: statement.from_user,
-            deadline: meter::deadline(),
-            place: (meter::urgency(), 0, 0),
+            deadline: budget.deadline(),
+            place: Place { urgency: budget.urgency, turn: 0, arrival: 0 },
             cost: Duration::ZERO,
             reply,
         })
@@ -101,7 +108,7 @@ impl Waiting {
     }
 
     pub fn add(&mut self, mut request: Request) -> Place {
-        let urgency = request.place.0;
+        let urgency = request.place.urgency;
         if self.requests.is_empty() {
             self.last_turns.clear();
         } else if self.last_turns.len() > 2 * self.requests.len() + 1000 {
@@ -110,7 +117,7 @@ impl Waiting {
         let last = self.last_turns.entry((urgency, request.group)).or_default();
         *last = self.turn[urgency as usize].max(*last) + 1;
         self.arrivals += 1;
-        let place = (urgency, *last, self.arrivals);
+        let place = Place { urgency, turn: *last, arrival: self.arrivals };
         request.place = place;
         self.put_back(request);
         place
@@ -138,7 +145,7 @@ impl Waiting {
     pub fn take(&mut self) -> Option<(Vec<Request>, Claim)> {
         self.requests.retain(|_, request| !request.reply.is_closed());
         let first = self.first()?;
-        let (urgency, turn, _) = first.place;
+        let Place { urgency, turn, .. } = first.place;
         let locked = self.history.lock(first).map(|(relation, _)| relation.clone());
         let places = if first.alone || self.short_cost(first).is_none() { vec![first.place] } else { self.fill(first) };
         let long = places.len() == 1 && self.may_run_long(urgency);
@@ -158,9 +165,9 @@ impl Waiting {
     }
 
     fn first(&self) -> Option<&Request> {
-        let allowed = |request: &&Request| request.place.0 == Urgency::Call || self.background < self.half;
+        let allowed = |request: &&Request| request.place.urgency == Urgency::Call || self.background < self.half;
         self.requests.values().take_while(allowed).find(|request| {
-            !self.is_tried(request) && (self.may_run_long(request.place.0) || self.short_cost(request).is_some())
+            !self.is_tried(request) && (self.may_run_long(request.place.urgency) || self.short_cost(request).is_some())
         })
     }
 
@@ -168,7 +175,7 @@ impl Waiting {
     fn fill(&self, first: &Request) -> Vec<Place> {
         let (mut places, mut work, mut bytes, mut relations) = (Vec::new(), Duration::ZERO, 0, 0);
         let behind = self.requests.range(first.place..).map(|(_, request)| request);
-        for request in behind.take_while(|request| request.place.0 == first.place.0) {
+        for request in behind.take_while(|request| request.place.urgency == first.place.urgency) {
             let fits = !request.alone && request.prefer_indexes == first.prefer_indexes && !self.is_tried(request);
             let Some(cost) = self.short_cost(request).filter(|_| fits) else { continue };
             (work, bytes, relations) = (work + cost, bytes + request.sql.len(), relations + request.relations.len());

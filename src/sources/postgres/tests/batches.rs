@@ -15,15 +15,16 @@ use crate::{
     model::{Cause, ReadError},
     sources::{
         postgres::client::{Bind, Postgres, Statement},
-        store::{Urgency, metered},
+        store::{Budget, Urgency},
     },
 };
 
 const FAR: Duration = Duration::from_millis(20);
 
 async fn ready(store: &Postgres, urgency: Urgency, keys: String) -> (Result<u32, Cause>, Duration) {
-    let (reading, cost) = metered(urgency, queue(&keys).read(store, DEPTH)).await;
-    (reading.map(|reading| reading.ready as u32).map_err(|error| error.cause), cost)
+    let budget = Budget::start(urgency);
+    let reading = budget.limit(queue(&keys).read(&store.within(&budget), DEPTH)).await;
+    (reading.map(|reading| reading.ready as u32).map_err(|error| error.cause), budget.spent())
 }
 
 fn lock(server: &Server, table: &str, seconds: f64) -> Process {
@@ -172,8 +173,12 @@ async fn two_thousand_batches_at_once_pass_on_one_redis_client() {
     let crate::sources::store::Store::Redis(store) = crate::sources::store::Store::new(&connection) else {
         panic!("not Redis")
     };
-    let get = async || Ok(store.one::<String>(redis::cmd("GET").arg("value")).await?.len());
-    let reads: futures_util::stream::FuturesUnordered<_> = (0..2000).map(|_| metered(Urgency::Call, get())).collect();
+    let get = async || {
+        let budget = Budget::start(Urgency::Call);
+        let value = store.within(&budget).one::<String>(redis::cmd("GET").arg("value")).await;
+        (value.map(|value| value.len()), budget.spent())
+    };
+    let reads: futures_util::stream::FuturesUnordered<_> = (0..2000).map(|_| get()).collect();
     for (length, cost) in futures_util::StreamExt::collect::<Vec<_>>(reads).await {
         assert_eq!(length, Ok(16384));
         assert!(!cost.is_zero());

@@ -14,7 +14,7 @@ pub enum Bucket {
     Deferred,
     /// Rows that another branch counts as deferred.
     DueSoon,
-    /// In the last minute.
+    /// Jobs that finished in the last minute.
     Completed,
 }
 

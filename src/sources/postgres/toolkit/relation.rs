@@ -22,12 +22,12 @@ pub struct Relation {
 #[derive(Deserialize)]
 pub struct Column {
     name: String,
-    /// Of a domain, its base type.
+    /// The column's type, or the base type of a domain.
     type_name: String,
     /// `pg_type.typcategory`.
     category: char,
     pub not_null: bool,
-    /// It is in some index.
+    /// Whether the column is in some index.
     indexed: bool,
     labels: Option<Vec<String>>,
     /// Its type as SQL, unless the role may not name that, or a partial index needs the planner to see each value.

@@ -19,15 +19,17 @@ use crate::{
     model::{Cause, Completed, ReadError, Reading, quote},
     sources::{
         queue::{Depth, Kind, Reader, missing::is_warning_of},
-        store::{Store, Urgency, metered},
+        store::{Budget, Store, Urgency},
     },
 };
 
 const MOST_QUEUES: usize = 1000;
 /// A list is renewed when it is this old, and older than this many times the work that it took Postgres.
-const LIFETIME: (Duration, u32) = (Duration::from_secs(2), 20);
+const MIN_LIFETIME: Duration = Duration::from_secs(2);
+const LIFETIME_PER_COST: u32 = 20;
 /// How long a reading waits for a first list, and for a new one if the last came as quickly.
-const PATIENCE: (Duration, Duration) = (Duration::from_millis(2500), Duration::from_secs(1));
+const FIRST_LIST_TIMEOUT: Duration = Duration::from_millis(2500);
+const NEW_LIST_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Matching {
     lister: Arc<Lister>,
@@ -94,7 +96,7 @@ impl Matching {
         }))
     }
 
-    /// For the queues as last listed.
+    /// A reader of the queues as last listed.
     pub fn reader(&self) -> Arc<Reader> {
         Arc::clone(&self.current.lock().reader)
     }
@@ -114,11 +116,11 @@ impl Matching {
         let _ = latest.changed().await;
     }
 
-    pub async fn read(&self, depth: Depth) -> Result<Reading, ReadError> {
+    pub async fn read(&self, depth: Depth, budget: &Budget) -> Result<Reading, ReadError> {
         let patience = match &*self.lister.latest.borrow() {
-            Some(list) if list.took > PATIENCE.1 => Duration::ZERO,
-            Some(_) => PATIENCE.1,
-            None => PATIENCE.0,
+            Some(list) if list.took > NEW_LIST_TIMEOUT => Duration::ZERO,
+            Some(_) => NEW_LIST_TIMEOUT,
+            None => FIRST_LIST_TIMEOUT,
         };
         let _ = timeout(patience, self.listed()).await;
         let (key, written) = &self.written[0];
@@ -127,7 +129,7 @@ impl Matching {
         })??;
 
         let reader = self.follow(&matched)?;
-        let mut reading = Box::pin(reader.read(depth)).await?;
+        let mut reading = Box::pin(reader.read(depth, budget)).await?;
         let changed = self.current.lock().before.take().is_some();
         self.totals.lock().carry_on(&mut reading, changed);
         let (patterns, plain): (Vec<_>, Vec<_>) = written.iter().partition(|name| name.contains('*'));
@@ -169,11 +171,11 @@ impl Matching {
 
 impl Lister {
     async fn list(self: Arc<Self>) {
-        let (began, find) = (Instant::now(), self.finder.run(&self.store, &self.search));
-        let (found, cost) = match self.store {
-            Store::Postgres(_) => metered(Urgency::Background, find).await,
+        let (began, budget) = (Instant::now(), Budget::start(Urgency::Background));
+        let found = match self.store {
+            Store::Postgres(_) => budget.limit(self.finder.run(&self.store.within(&budget), &self.search)).await,
             // Each command has its own time limit, and a scan its own pace.
-            Store::Redis(_) => (find.await, Duration::ZERO),
+            Store::Redis(_) => self.finder.run(&self.store, &self.search).await,
         };
         let names = found.and_then(|found| {
             let names = found.into_iter().map(|queue| queue.name).collect::<BTreeSet<_>>();
@@ -184,7 +186,7 @@ impl Lister {
             Ok(Vec::from_iter(names))
         });
         self.search.at_leisure.store(names.is_ok(), Relaxed);
-        let expires = Instant::now() + LIFETIME.0.max(cost * LIFETIME.1);
+        let expires = Instant::now() + MIN_LIFETIME.max(budget.spent() * LIFETIME_PER_COST);
         self.latest.send_replace(Some(List { names, expires, took: began.elapsed() }));
     }
 }

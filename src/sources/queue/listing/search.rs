@@ -21,9 +21,10 @@ use crate::{
 
 /// Keys a second that the scans of one store pass over: while someone waits for a first list, and to renew one.
 /// They take about a half and a twentieth of Redis's time.
-const PACE: (f64, f64) = (4e5, 5e4);
+const FIRST_SCAN_KEYS_PER_SECOND: f64 = 4e5;
+const RESCAN_KEYS_PER_SECOND: f64 = 5e4;
 const MOST_MATCHES: usize = 100_000;
-/// For a pattern's scan.
+/// The longest that a pattern's scan may take.
 const LONGEST_SCAN: Duration = Duration::from_mins(5);
 /// Workloads that scan for the same keys within this time share the result.
 const SHARED_FOR: Duration = Duration::from_secs(1);
@@ -195,7 +196,7 @@ impl Search {
         end: Instant,
     ) -> Result<(Vec<String>, bool), ReadError> {
         let (mut scan, mut keys) = (store.scan(glob, of_type).await?, BTreeSet::new());
-        let rate = if self.at_leisure.load(Relaxed) { PACE.1 } else { PACE.0 };
+        let rate = if self.at_leisure.load(Relaxed) { RESCAN_KEYS_PER_SECOND } else { FIRST_SCAN_KEYS_PER_SECOND };
         while keys.len() <= MOST_MATCHES && Instant::now() < end {
             let Some(page) = scan.next(rate).await? else { return Ok((Vec::from_iter(keys), false)) };
             self.steps.fetch_add(1, Relaxed);

@@ -18,7 +18,8 @@ use crate::{
 };
 
 /// A moving window's edge is sought with this many entries a round trip, in this many: exact up to 262,144 entries.
-const SEARCH: (u64, usize) = (64, 3);
+const SEARCH_WIDTH: u64 = 64;
+const SEARCH_ROUNDS: usize = 3;
 
 pub async fn read(store: &Redis, given: &str) -> Result<Usage, ReadError> {
     let (key, (limit, window)) = (limits_key::plain(given), limits_key::limit(given).unwrap_or((1.0, 1.0)));
@@ -59,8 +60,8 @@ async fn moving(store: &Redis, key: &str, entries: u64, window: f64) -> Result<(
     let edge = store.time().await?.seconds - window;
     // Entries before `inside` are in the window, and those from `outside` on are not.
     let (mut inside, mut outside, mut oldest) = (0, entries, None);
-    for _ in 0..SEARCH.1 {
-        let (step, mut batch) = ((outside - inside).div_ceil(SEARCH.0).max(1), Batch::default());
+    for _ in 0..SEARCH_ROUNDS {
+        let (step, mut batch) = ((outside - inside).div_ceil(SEARCH_WIDTH).max(1), Batch::default());
         let places = (inside..outside).rev().step_by(step as usize);
         let asked: Vec<_> = places.map(|at| (at, batch.add::<Option<f64>>(cmd("LINDEX").arg(key).arg(at)))).collect();
         let replies = store.send(batch).await?;

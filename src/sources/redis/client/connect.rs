@@ -22,7 +22,7 @@ use crate::{
 pub(super) const RESPONSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Dialer {
-    /// With its password as it is now.
+    /// The endpoint, with its current password.
     pub endpoint: RedisEndpoint,
     pub guard: Guard,
 }

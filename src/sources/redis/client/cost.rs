@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use redis::Value;
 
-use crate::sources::store::meter;
+use crate::sources::store::Budget;
 
 const COMMAND_NANOS: u64 = 2000;
 const ELEMENT_NANOS: u64 = 100;
 const BYTE_NANOS: u64 = 1;
 
-/// Adds these replies to the cost of the current read.
-pub(super) fn charged(replies: Vec<Value>) -> Vec<Value> {
-    meter::charge(Duration::from_nanos(replies.iter().map(|reply| COMMAND_NANOS + nanos(reply)).sum()));
+/// Charges these replies to the budget.
+pub(super) fn charged(replies: Vec<Value>, budget: &Budget) -> Vec<Value> {
+    budget.charge(Duration::from_nanos(replies.iter().map(|reply| COMMAND_NANOS + nanos(reply)).sum()));
     replies
 }
 

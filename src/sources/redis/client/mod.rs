@@ -1,7 +1,6 @@
 //! One multiplexed client of Redis, made again whenever it fails.
 
 mod batch;
-mod client;
 mod clock;
 mod connect;
 mod cost;
@@ -12,6 +11,7 @@ mod payloads;
 mod replica;
 mod scan;
 mod subscribe;
+mod topology;
 
 use std::{
     io,
@@ -19,7 +19,6 @@ use std::{
 };
 
 pub use batch::{Batch, Replies, Slot};
-use client::Client;
 use clock::Clock;
 use connect::{Dialer, Guard};
 use payloads::Payloads;
@@ -31,20 +30,37 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 use tokio_util::task::AbortOnDropHandle;
+use topology::Client;
 
 use crate::{
     config::{Connection, PasswordSource, RedisEndpoint, Topology},
     model::{Cause, ReadError},
-    sources::store::{FAILURE_STANDS, Shared, entra::Entra, notifications::Subscriptions},
+    sources::store::{Budget, FAILURE_STANDS, Shared, entra::Entra, notifications::Subscriptions},
 };
 
+/// A handle on one server, cluster or set of sentinels. Handles differ only in their budget.
 pub struct Redis {
+    link: Arc<Link>,
+    budget: Budget,
+}
+
+impl std::ops::Deref for Redis {
+    type Target = Link;
+
+    fn deref(&self) -> &Link {
+        &self.link
+    }
+}
+
+/// What all handles of a store share.
+pub struct Link {
     endpoint: RedisEndpoint,
     password: PasswordSource,
     entra: Option<Entra>,
     /// Closes connections as their Entra token is replaced.
     renewal: OnceLock<AbortOnDropHandle<()>>,
-    this: Weak<Self>,
+    /// The handle that the store was made with.
+    this: Weak<Redis>,
     guard: Guard,
     state: Mutex<State>,
     payloads: Payloads,
@@ -65,7 +81,7 @@ enum State {
 
 impl Redis {
     pub fn new(endpoint: RedisEndpoint, connection: &Connection) -> Arc<Self> {
-        Arc::new_cyclic(|this| Self {
+        let link = |this: &Weak<Self>| Link {
             endpoint,
             password: connection.password.clone(),
             entra: Entra::of(connection),
@@ -79,7 +95,12 @@ impl Redis {
             replica: replica::Replica::default(),
             subscriptions: Subscriptions::default(),
             shared: Shared::default(),
-        })
+        };
+        Arc::new_cyclic(|this| Self { link: Arc::new(link(this)), budget: Budget::default() })
+    }
+
+    pub fn within(&self, budget: &Budget) -> Self {
+        Self { link: Arc::clone(&self.link), budget: budget.clone() }
     }
 
     pub fn database(&self) -> u16 {
@@ -115,7 +136,7 @@ impl Redis {
 
     /// Ends before the whole read does, to name the server.
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, ReadError>>) -> Result<T, ReadError> {
-        timeout_at(crate::sources::store::deadline(), work).await.unwrap_or_else(|_| Err(self.silent()))
+        timeout_at(self.budget.deadline(), work).await.unwrap_or_else(|_| Err(self.silent()))
     }
 
     fn silent(&self) -> ReadError {
@@ -127,7 +148,7 @@ impl Redis {
         loop {
             let (mut client, token) = self.client_with_token().await?;
             match client.send(pipeline).await {
-                Ok(values) => return Ok(cost::charged(values)),
+                Ok(values) => return Ok(cost::charged(values, &self.budget)),
                 Err(error) => {
                     self.close(&token).await;
                     // A server that restarted between two reads deserves a second try; one that is silent does not.

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use redis::{Arg, Pipeline, Value};
 use tokio::{sync::Semaphore, time::Instant};
 
-use super::{Batch, Redis, Replies, client::Client, describe, node::Node};
+use super::{Batch, Redis, Replies, describe, node::Node, topology::Client};
 use crate::{
     config::Address,
     model::{Cause, ReadError},
@@ -72,7 +72,7 @@ impl Redis {
             loop {
                 let _room = self.payloads.bytes.acquire_many(reserved as u32).await;
                 match self.routed(&key, &batch.0).await {
-                    Ok(values) => return Ok(Some(Replies(super::cost::charged(values)))),
+                    Ok(values) => return Ok(Some(Replies(super::cost::charged(values, &self.budget)))),
                     // With the whole budget, no other reply was on the connection.
                     Err(error) if error.cause == Cause::TooLarge && reserved == PAYLOAD_BUDGET => {
                         self.payloads.oversized.lock().insert(key, Instant::now());

@@ -10,7 +10,7 @@ use redis::{
 };
 use tokio::time::{Instant, sleep_until};
 
-use super::{Batch, Redis, Replies, client::Client, describe};
+use super::{Batch, Redis, Replies, describe, topology::Client};
 use crate::model::ReadError;
 
 /// Keys that one command passes over. It takes Redis about a millisecond.

@@ -13,13 +13,13 @@ use redis::{
 };
 use tokio::time::{sleep, timeout};
 
-use super::{Redis, client::Client, connect::RESPONSE_TIMEOUT, describe, login::Lease};
+use super::{Redis, connect::RESPONSE_TIMEOUT, describe, login::Lease, topology::Client};
 use crate::{
     config::Topology,
     model::ReadError,
     sources::store::{
         CONNECT_TIMEOUT,
-        notifications::{Listener, Lost, Notifier, Refusal, Subscriptions},
+        notifications::{ListenError, Listener, Notifier, Refusal, Subscriptions},
     },
 };
 
@@ -105,15 +105,15 @@ impl Notifier for Redis {
         &self.subscriptions
     }
 
-    async fn listener(&self) -> Result<Self::Listener, Lost> {
+    async fn listener(&self) -> Result<Self::Listener, ListenError> {
         Ok(self.pubsub().await?)
     }
 }
 
 impl Listener for Subscriber {
-    async fn change(&mut self, add: &[&String], remove: &[&String]) -> Result<Vec<Refusal>, Lost> {
+    async fn change(&mut self, add: &[&String], remove: &[&String]) -> Result<Vec<Refusal>, ListenError> {
         if self.2.as_ref().is_some_and(Lease::is_replaced) {
-            return Err(Lost::OldLogin);
+            return Err(ListenError::OldLogin);
         }
         let failed = |error: &RedisError| {
             let (cause, text) = super::failure::describe(error);
@@ -133,11 +133,11 @@ impl Listener for Subscriber {
             }
         }
         if join_all(remove.iter().map(|channel| send(channel, false))).await.iter().any(Result::is_err) {
-            return Err(Lost::CannotUnsubscribe);
+            return Err(ListenError::CannotUnsubscribe);
         }
         match self.0.ping::<redis::Value>().await {
             Ok(_) => Ok(refusals),
-            Err(error) if error.code().is_some() => Err(Lost::Refused(failed(&error))),
+            Err(error) if error.code().is_some() => Err(ListenError::Refused(failed(&error))),
             Err(error) => Err(failed(&error).into()),
         }
     }

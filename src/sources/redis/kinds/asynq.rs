@@ -166,7 +166,7 @@ impl Slots {
     }
 }
 
-/// Those whose entry has not expired.
+/// The servers whose entry has not expired.
 async fn servers(store: &Redis, now: f64) -> Result<Vec<Server>, ReadError> {
     let mut live = cmd("ZRANGEBYSCORE");
     live.arg("asynq:servers").arg(now).arg("+inf").arg("LIMIT").arg(0).arg(MOST_SERVERS);

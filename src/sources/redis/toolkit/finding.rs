@@ -15,7 +15,8 @@ use crate::{
 const BATCH: usize = 1000;
 const MOST_MEMBERS: usize = 5000;
 /// Keys that one finder fetches a payload of, and how many at once.
-const MOST_PEEKS: (usize, usize) = (5000, 32);
+const MOST_PEEKS: usize = 5000;
+const CONCURRENT_PEEKS: usize = 32;
 
 /// A glob for the workload's prefix, or for any.
 pub fn prefix_glob(prefix: Option<&str>) -> String {
@@ -68,8 +69,8 @@ pub async fn members(store: &Redis, search: &Search, sets: &[String]) -> Result<
 
 /// An entry of each list or sorted set, unless it is empty or too large to fetch.
 pub async fn an_entry(store: &Redis, search: &Search, keys: &[String]) -> Result<Vec<Option<Vec<u8>>>, ReadError> {
-    if keys.len() > MOST_PEEKS.0 {
-        let why = format!("more than {} keys might be queues, and the rest were not examined", MOST_PEEKS.0);
+    if keys.len() > MOST_PEEKS {
+        let why = format!("more than {MOST_PEEKS} keys might be queues, and the rest were not examined");
         search.falls_short(ReadError::new(Cause::TooLarge, why))?;
     }
     let peek = |key: String| async move {
@@ -87,6 +88,6 @@ pub async fn an_entry(store: &Redis, search: &Search, keys: &[String]) -> Result
     };
     // Only enough is kept to tell whose payload it is.
     let start = |entry: Option<Vec<u8>>| entry.map(|entry| entry[..entry.len().min(256)].to_vec());
-    let keys: Vec<_> = keys.iter().take(MOST_PEEKS.0).cloned().collect();
-    stream::iter(keys).map(peek).buffered(MOST_PEEKS.1).map_ok(start).try_collect().await
+    let keys: Vec<_> = keys.iter().take(MOST_PEEKS).cloned().collect();
+    stream::iter(keys).map(peek).buffered(CONCURRENT_PEEKS).map_ok(start).try_collect().await
 }

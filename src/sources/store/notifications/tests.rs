@@ -19,7 +19,7 @@ impl Notifier for Store {
         &self.subscriptions
     }
 
-    async fn listener(&self) -> Result<Self::Listener, Lost> {
+    async fn listener(&self) -> Result<Self::Listener, ListenError> {
         sleep(Duration::from_millis(20)).await;
         assert!(self.listeners.fetch_add(1, Relaxed) > 0, "as planned");
         Ok(Arc::clone(&self.subscribed))
@@ -27,7 +27,7 @@ impl Notifier for Store {
 }
 
 impl Listener for Arc<AtomicUsize> {
-    async fn change(&mut self, add: &[&String], _: &[&String]) -> Result<Vec<Refusal>, Lost> {
+    async fn change(&mut self, add: &[&String], _: &[&String]) -> Result<Vec<Refusal>, ListenError> {
         sleep(Duration::from_millis(20)).await;
         self.fetch_add(add.len(), Relaxed);
         Ok(Vec::new())

@@ -47,7 +47,7 @@ struct Rules {
 
 #[derive(Deserialize)]
 struct Facts {
-    /// Of the queues that have any.
+    /// The rules of each queue that has any.
     rules: BTreeMap<String, Rules>,
     /// Queues in which a failed job holds its key.
     stuck: Vec<String>,

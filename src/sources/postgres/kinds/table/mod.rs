@@ -39,7 +39,7 @@ struct Table {
     lease_column: Option<String>,
     started_at_column: Option<String>,
     finished_at_column: Option<String>,
-    /// Of timestamps that carry none.
+    /// The time zone of timestamps that carry none.
     time_zone: String,
     layout: Catalog<Relation>,
 }

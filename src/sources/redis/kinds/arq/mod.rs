@@ -29,7 +29,7 @@ inventory::submit!(Kind::new("arq", parse).in_redis(|store, search| Box::pin(fin
 
 struct Arq {
     queues: Vec<DueSet>,
-    /// For each queue.
+    /// What is known of each queue's jobs.
     known: OnceLock<Vec<Arc<Mutex<Known>>>>,
 }
 

@@ -56,7 +56,7 @@ pub struct State<'a> {
     pub throttled_seconds: Option<f64>,
     /// The throttle is from `rateLimit()`, on a queue with no global rate limit.
     pub manually_limited: bool,
-    /// Only where workers set `metrics`.
+    /// The count of completed jobs, which exists only where workers set `metrics`.
     pub completed: Option<f64>,
     /// Jobs ever added, less those still to finish. Rejected duplicates and removed jobs count too.
     pub gone: f64,

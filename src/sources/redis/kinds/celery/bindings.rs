@@ -28,7 +28,7 @@ pub struct Bindings<'a> {
 }
 
 impl Exchanges {
-    /// These, and those asked for before.
+    /// Reads the bindings of these exchanges, and of those asked for before.
     pub async fn read<'a>(
         &self,
         store: &Redis,

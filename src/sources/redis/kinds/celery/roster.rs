@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::progress::Progress;
 
-/// In seconds.
+/// The longest time between two heartbeats that is believed, in seconds.
 pub const LONGEST_PERIOD: f64 = 300.0;
 /// For a heartbeat that is a little late.
 pub const SLACK: Duration = Duration::from_millis(500);

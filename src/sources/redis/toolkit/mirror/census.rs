@@ -25,7 +25,7 @@ pub(super) struct Unexamined {
 
 #[derive(Default)]
 pub struct Census {
-    /// Each in the order of due times.
+    /// Each route's jobs, in the order of their due times.
     routes: BTreeMap<Arc<String>, Vec<Seen>>,
     unreadable: Vec<Seen>,
     unexamined: Vec<Unexamined>,
@@ -65,7 +65,7 @@ impl Census {
         census
     }
 
-    /// In order.
+    /// The routes' names, sorted.
     pub fn routes(&self) -> impl Iterator<Item = &str> {
         self.routes.keys().map(|route| route.as_str())
     }

@@ -19,7 +19,8 @@ use super::Mirror;
 use crate::sources::redis::client::Redis;
 
 /// Jobs, at about 100 bytes each: for one collection, and for all of a store together.
-const MOST_REMEMBERED: (usize, usize) = (100_000, 200_000);
+const MOST_REMEMBERED_PER_KEY: usize = 100_000;
+const MOST_REMEMBERED_PER_STORE: usize = 200_000;
 /// What a collection may remember however full the others are.
 const LEAST_ROOM: usize = 256;
 /// Either takes Redis under a twentieth of its time.
@@ -93,7 +94,9 @@ impl Examiner {
 
     /// For a collection that now remembers `own` jobs.
     pub(super) fn room(&self, own: usize) -> usize {
-        (MOST_REMEMBERED.1 + own).saturating_sub(self.remembered.load(Relaxed)).clamp(LEAST_ROOM, MOST_REMEMBERED.0)
+        (MOST_REMEMBERED_PER_STORE + own)
+            .saturating_sub(self.remembered.load(Relaxed))
+            .clamp(LEAST_ROOM, MOST_REMEMBERED_PER_KEY)
     }
 
     pub(super) fn record(&self, own: &mut usize, now: usize) {

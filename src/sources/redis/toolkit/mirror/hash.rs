@@ -11,16 +11,17 @@ use super::{
     census::Unexamined,
     job::{Job, fingerprint},
     ranges::Ranges,
-    sizes::SAMPLE,
+    sizes::FULL_SAMPLE,
 };
 use crate::{
     model::ReadError,
     sources::redis::client::{Batch, PAYLOAD_BUDGET},
 };
 
-/// In one round.
+/// The most ids, payloads and payload bytes that one round fetches.
 const MOST_IDS: usize = 5000;
-const MOST_PAYLOADS: (usize, usize) = (2000, 4 << 20);
+const MOST_PAYLOADS: usize = 2000;
+const MOST_PAYLOAD_BYTES: usize = 4 << 20;
 /// Ids in a range of the index that is listed again rather than split.
 const SHORT: usize = 256;
 /// The newest ids, where most come and go, are listed in every pass.
@@ -97,16 +98,15 @@ impl Collection for Hash {
         });
         let fits = self.unindexed <= round.room;
         let fields = (self.must_list && fits).then(|| batch.add::<Vec<Vec<u8>>>(cmd("HKEYS").arg(key)));
-        let drawn = self.must_draw().then(|| batch.add::<Vec<Vec<u8>>>(cmd("HRANDFIELD").arg(key).arg(SAMPLE.1)));
-        let measured =
-            self.to_measure.len().min(MOST_PAYLOADS.0.min(round.most).saturating_sub(self.to_fetch.len() / 2));
+        let drawn = self.must_draw().then(|| batch.add::<Vec<Vec<u8>>>(cmd("HRANDFIELD").arg(key).arg(FULL_SAMPLE)));
+        let measured = self.to_measure.len().min(MOST_PAYLOADS.min(round.most).saturating_sub(self.to_fetch.len() / 2));
         let measured = self.to_measure.len() - measured..;
         let size = |Unfetched { id, .. }: &Unfetched| batch.add::<usize>(cmd("HSTRLEN").arg(key).arg(id));
         let sizes: Vec<_> = self.to_measure[measured.clone()].iter().map(size).collect();
 
         let (mut page, mut bytes) = (Batch::default(), 0);
         let fitting = self.to_fetch.iter().rev().take(round.most).enumerate().take_while(|(index, id)| {
-            let fits = *index == 0 || bytes + id.bytes <= MOST_PAYLOADS.1;
+            let fits = *index == 0 || bytes + id.bytes <= MOST_PAYLOAD_BYTES;
             bytes += if fits { id.bytes } else { 0 };
             fits
         });

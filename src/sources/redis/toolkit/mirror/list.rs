@@ -13,7 +13,7 @@ use super::{
     Census, Collection, Round,
     census::Unexamined,
     job::{Job, fingerprint},
-    sizes::{BLIND_PAGE, Contents, QUICKLY_MEASURED, SAMPLE, Sizes, nth, spread},
+    sizes::{BLIND_PAGE, Contents, FULL_SAMPLE, MIN_SAMPLE, QUICKLY_MEASURED, Sizes, nth, spread},
 };
 use crate::{
     model::ReadError,
@@ -122,7 +122,7 @@ impl Collection for List {
             sample = vec![Job::UNREADABLE];
         } else if sample.is_empty() {
             // Jobs that have just come are most like those that came before them.
-            sample = self.jobs.values().rev().take(SAMPLE.0).cloned().collect();
+            sample = self.jobs.values().rev().take(MIN_SAMPLE).cloned().collect();
         }
         let unexamined = Unexamined { jobs: self.unknown(), sample, may_be_due: true };
         Census::new(self.jobs.values().map(|job| (job, 0.0)), vec![unexamined])
@@ -134,14 +134,14 @@ impl List {
         self.holes.iter().map(ExactSizeIterator::len).sum()
     }
 
-    /// Those that still border on a hole.
+    /// The examined jobs that still border on an unexamined stretch.
     fn sample(&self) -> Vec<Job> {
         let borders = |at: &&usize| self.holes.iter().any(|hole| hole.end == **at || hole.start == **at + 1);
         self.sampled.iter().filter(borders).filter_map(|at| self.jobs.get(at).cloned()).collect()
     }
 
     fn needs_sample(&self) -> bool {
-        self.unknown() > SAMPLE.1 * 2 && self.sample().len() < SAMPLE.0
+        self.unknown() > FULL_SAMPLE * 2 && self.sample().len() < MIN_SAMPLE
     }
 
     /// The middle of a list that is too long to remember.
@@ -184,7 +184,7 @@ impl List {
         let mut runs: Vec<_> = std::iter::once(tail..tail + 1).chain(newest).collect();
         let sampling = self.unknown() > left && self.needs_sample();
         if sampling {
-            let places = spread(left.min(SAMPLE.1), self.unknown(), (tail + self.jobs.len()) as u64);
+            let places = spread(left.min(FULL_SAMPLE), self.unknown(), (tail + self.jobs.len()) as u64);
             runs.extend(places.filter_map(|place| nth(&self.holes, place)).map(|at| at..at + 1));
         }
         for hole in self.wanted(round.room).into_iter().filter(|_| !sampling).take(BLIND_PAGE * 2) {

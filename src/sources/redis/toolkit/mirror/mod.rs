@@ -33,7 +33,8 @@ const WARM_ROUNDS: usize = 3;
 /// A first reading has nothing remembered, and goes on for longer.
 const COLD_TIME: Duration = Duration::from_secs(1);
 /// Passes are spaced to take about this many bytes a second, where they find changes and where they find none.
-const PACE: (f64, f64) = (50e3, 10e3);
+const CHANGING_BYTES_PER_SECOND: f64 = 50e3;
+const QUIET_BYTES_PER_SECOND: f64 = 10e3;
 
 /// How a collection is stored.
 #[derive(Clone)]
@@ -127,9 +128,9 @@ impl Pass {
         let bytes = self.work.bytes as f64;
         let seconds = match (resized, self.work.changed) {
             (true, _) if need.at_once => 0.0,
-            (false, false) => (bytes / PACE.1).clamp(1.0, 30.0),
+            (false, false) => (bytes / QUIET_BYTES_PER_SECOND).clamp(1.0, 30.0),
             (false, true) if need.length.is_none() => 1.0,
-            _ => (bytes / PACE.0).min(1.0),
+            _ => (bytes / CHANGING_BYTES_PER_SECOND).min(1.0),
         };
         self.began + Duration::from_secs_f64(seconds) > asked
     }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 const MOST_PARTS: usize = 256;
-/// In one round.
+/// The most counts in one round trip.
 const MOST_COUNTS: usize = 1024;
 
 pub(super) struct Ranges<E> {

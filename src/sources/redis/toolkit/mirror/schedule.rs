@@ -11,7 +11,7 @@ use super::{
     census::Unexamined,
     job::Job,
     ranges::{Open, Ranges},
-    sizes::{BLIND_PAGE, Contents, QUICKLY_MEASURED, SAMPLE, Sizes, nth, spread},
+    sizes::{BLIND_PAGE, Contents, FULL_SAMPLE, MIN_SAMPLE, QUICKLY_MEASURED, Sizes, nth, spread},
 };
 use crate::{
     model::ReadError,
@@ -79,7 +79,7 @@ impl Collection for Schedule {
         let ranks = self
             .to_sample()
             .filter(|_| !self.ranges.is_beginning() && (unknown > most || !self.ranges.has_work(round.room)));
-        let ranks: Vec<_> = ranks.map(|due| self.ranks(due, most.min(SAMPLE.1))).unwrap_or_default();
+        let ranks: Vec<_> = ranks.map(|due| self.ranks(due, most.min(FULL_SAMPLE))).unwrap_or_default();
         let draw =
             |rank| batch.add::<Vec<(Vec<u8>, f64)>>(cmd("ZRANGE").arg(round.key).arg(rank).arg(rank).arg("WITHSCORES"));
         let drawn: Vec<_> = ranks.into_iter().map(draw).collect();
@@ -167,9 +167,9 @@ impl Schedule {
     /// Which half needs a sample now. Due jobs decide the scaling, so the future ones wait for them.
     fn to_sample(&self) -> Option<bool> {
         let due = self.unknown(true) > 0;
-        let lacking = self.unknown(due) > SAMPLE.1 * 2 && self.sample(due).count() < SAMPLE.0;
+        let lacking = self.unknown(due) > FULL_SAMPLE * 2 && self.sample(due).count() < MIN_SAMPLE;
         // Draws that miss, as in a set that changes fast, must not go on for ever.
-        (lacking && self.draws < SAMPLE.1 * 16).then_some(due)
+        (lacking && self.draws < FULL_SAMPLE * 16).then_some(due)
     }
 
     fn ranks(&self, due: bool, count: usize) -> Vec<usize> {

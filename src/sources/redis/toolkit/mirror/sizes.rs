@@ -17,13 +17,14 @@ const LARGEST_PAGE: usize = 1000;
 /// Measuring visits every entry: for this many it takes some milliseconds, and for the second next to none.
 const MOST_MEASURED: usize = 100_000;
 pub(super) const QUICKLY_MEASURED: usize = 1024;
-/// A sample is topped up to the second size once it is below the first.
-pub(super) const SAMPLE: (usize, usize) = (24, 48);
+/// A sample that falls below this is topped up to `FULL_SAMPLE`.
+pub(super) const MIN_SAMPLE: usize = 24;
+pub(super) const FULL_SAMPLE: usize = 48;
 
 #[derive(Default)]
 pub(super) struct Sizes {
     measure: Option<Measure>,
-    /// In the last round.
+    /// The largest payload of the last round.
     pub largest: usize,
 }
 
@@ -125,7 +126,7 @@ fn usual_size(sample: &[Job]) -> usize {
     sizes.sort_unstable();
     sizes.truncate(sizes.len() - sizes.len() / 8);
     // Only sizes that are alike say much of the entries between them.
-    let alike = sample.len() >= SAMPLE.0 - BLIND_PAGE / 2 && sizes.last().is_some_and(|size| *size <= 32 << 10);
+    let alike = sample.len() >= MIN_SAMPLE - BLIND_PAGE / 2 && sizes.last().is_some_and(|size| *size <= 32 << 10);
     if alike { sizes.iter().sum::<usize>() / sizes.len() } else { 0 }
 }
 
@@ -154,7 +155,7 @@ mod tests {
     /// For 50,000 unknown entries of which a sample shows 1 kB each.
     fn page(total: Option<usize>) -> Page {
         let measure = Measure { at: Instant::now(), length: 50_000, bytes: total, exact: true };
-        let sample = vec![Job { bytes: 1000, ..Job::UNREADABLE }; SAMPLE.0];
+        let sample = vec![Job { bytes: 1000, ..Job::UNREADABLE }; MIN_SAMPLE];
         let contents = Contents { length: 50_000, unknown: 50_000, known_bytes: &|| 0, sample: &sample, overhead: 0 };
         Sizes { measure: Some(measure), largest: 1000 }.page(&contents)
     }

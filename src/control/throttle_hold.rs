@@ -1,16 +1,17 @@
 //! A replica that starts while a fleet is being throttled has learned no rate yet, and must not flood that fleet.
 
 use super::{Observation, Policy};
-use crate::model::{Completed, Reading};
+use crate::model::Completed;
 
 /// A throttle within this many seconds of the first reading shows one that began before it.
 const FIRST_WINDOW: f64 = 60.0;
 /// Seconds without a throttle that end the hold: after stray ones, and after throttles of `SUSTAINED` seconds.
-const QUIET: (f64, f64) = (25.0, 75.0);
+const QUIET_AFTER_STRAY: f64 = 25.0;
+const QUIET_AFTER_SUSTAINED: f64 = 75.0;
 const SUSTAINED: f64 = 15.0;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub enum Newcomer {
+pub enum ThrottleHold {
     #[default]
     Unread,
     /// It found these slots at work, at this time.
@@ -23,7 +24,7 @@ pub enum Newcomer {
     Settled,
 }
 
-impl Newcomer {
+impl ThrottleHold {
     pub fn observe(&mut self, observation: Observation<'_>, policy: &Policy, has_learned: bool) {
         let Observation { now, reading, throttled_seconds, .. } = observation;
         let (running, end) = (reading.running.unwrap_or(0.0), throttled_seconds.map(|seconds| now + seconds));
@@ -46,7 +47,8 @@ impl Newcomer {
             }
             (Self::Holding { slots, first, .. }, Some(last_end)) => Self::Holding { slots, first, last_end },
             (Self::Holding { first, last_end, .. }, None)
-                if now - last_end > if last_end - first < SUSTAINED { QUIET.0 } else { QUIET.1 } =>
+                if now - last_end
+                    > if last_end - first < SUSTAINED { QUIET_AFTER_STRAY } else { QUIET_AFTER_SUSTAINED } =>
             {
                 Self::Settled
             }
@@ -62,16 +64,17 @@ impl Newcomer {
 
 #[test]
 fn only_a_fleet_found_at_work_under_throttles_is_held_and_only_while_they_last() {
+    use crate::model::Reading;
     let held = |running: f64, throttled: fn(u32) -> bool| {
-        let mut newcomer = Newcomer::default();
+        let mut throttle_hold = ThrottleHold::default();
         let completed = Some(Completed::Total(running * 100.0));
         let reading = Reading { ready: 5000.0, running: Some(running), completed, ..Reading::default() };
         let seconds = (0..300).filter(|second| {
             let throttled_seconds = throttled(*second).then_some(1.0);
             let observation =
                 Observation { now: (*second).into(), reading: &reading, throttled_seconds, capped: false };
-            newcomer.observe(observation, &Policy::default(), *second >= 200);
-            newcomer.slots() == Some(running)
+            throttle_hold.observe(observation, &Policy::default(), *second >= 200);
+            throttle_hold.slots() == Some(running)
         });
         seconds.count()
     };
