@@ -48,8 +48,8 @@ const GAUGES: [Gauge; 17] = [
     ("reading_age_seconds", "Age of the reading", |status, _| Some(status.age)),
     ("capacity_jobs_per_second", "What the workers and quotas allow", |_, forecast| forecast.capacity),
     ("estimated_wait_seconds", "How long a new job would wait", |_, forecast| forecast.wait_seconds),
-    ("measured_job_seconds", "Mean time of a job", |status, _| status.measured.job_seconds),
-    ("measured_arrivals_per_second", "Jobs that become ready", |status, _| status.measured.arrivals_per_second),
+    ("measured_job_seconds", "Mean time of a job", |status, _| status.estimate.measured_job_seconds()),
+    ("measured_arrivals_per_second", "Jobs that become ready", |status, _| status.estimate.arrivals),
     ("measured_wait_p95_seconds", "The wait within which 95% of recent jobs started", |status, _| {
         Series::WaitP95.of(status)
     }),
@@ -59,7 +59,7 @@ const GAUGES: [Gauge; 17] = [
         |status, _| Series::OldestWait.of(status),
     ),
     ("bottleneck_elsewhere", "Whether more workers finished no more jobs", |_, forecast| {
-        Some(forecast.plateau.is_some().into())
+        Some(forecast.has_bottleneck().into())
     }),
 ];
 

@@ -62,7 +62,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     let address = listener.local_addr()?;
     tokio::spawn(grpc::serve(listener, None, Arc::new(service), CancellationToken::new()));
     let client = ExternalScalerClient::connect(format!("http://{address}")).await.map_err(Failure::runtime)?;
-    let pause = Duration::from_secs_f64(seconds(free.platform.poll_period()) / options.speed.get());
+    let pause = Duration::from_secs_f64(seconds(free.poll_period()) / options.speed.get());
     let mut demo = Demo { client, queue, pause };
 
     print("180 jobs arrive at 6 a second and take 2.2 s each. A worker runs 4 at once; the target is 8.")?;
@@ -98,13 +98,13 @@ pub async fn run(options: Options) -> Result<(), Failure> {
 impl Demo {
     /// One run, until the jobs are done and the fleet is back at its minimum.
     async fn play(&mut self, workload: &str, scenario: &Scenario, shown: bool) -> Result<Outcome, Failure> {
-        let (mut world, mut platform) = (scenario.world(), scenario.scaler(&scenario.loads[0]));
+        let (mut world, mut platform) = (scenario.world(), scenario.loads[0].scaler());
         let (mut before, every) = (0, if workload == PLAIN { 10_000 } else { 40_000 });
         if shown {
             print("   time   ready  running  deferred  metric  workers")?;
         }
         while !world.is_done() || world.fleets[0].replicas() > scenario.loads[0].min_replicas {
-            let now = world.now + scenario.platform.poll_period();
+            let now = world.now + scenario.poll_period();
             world.run_until(now);
             let fleet = &mut world.fleets[0];
             let reading = fleet.reading();

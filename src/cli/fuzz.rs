@@ -5,7 +5,7 @@
 use crate::{
     cli::migrate,
     config::{Endpoint, Keys, Sources, external_triggers, read_text},
-    control::{Admission, Forecast, Inputs, Line, Rates, decide},
+    control::{Admission, Forecast, Inputs, Line, decide},
     engine::{
         catalog::{Caller, Catalog},
         service::{Service, Tuning},
@@ -57,7 +57,7 @@ fn metadata(text: &str) {
         assert!(decision.desired_workers <= policy.max_workers.get());
         assert!(!decision.reason(policy, inputs).is_empty() && !decision.steps(policy, inputs).is_empty());
         let line = Line::new(policy, inputs, Some(3));
-        assert!(!Forecast::new(&line, Rates::default(), None, policy.deadline).summary().contains("NaN"));
+        assert!(!Forecast::new(&line, *inputs.estimate, policy.deadline, 0.0).summary().contains("NaN"));
         assert!(policy.deadline.is_none_or(|deadline| Admission::decide(deadline, &line, 1.0).admits() || jobs > 0.0));
     }
 }

@@ -11,7 +11,7 @@ use super::{Failure, key_values, print};
 use crate::{
     config::{Keys, KindTraits, Recorded, WorkloadSettings, decoded},
     control::{
-        RateLimit,
+        Platform,
         state::{Context, State, Workers},
     },
     engine::{
@@ -50,7 +50,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
                 ));
             }
         }
-        let Some(Recorded { at, workload, reading }) = Recorded::parse(&line).map_err(at_line)? else {
+        let Some(Recorded { at, workload, reading, platform }) = Recorded::parse(&line).map_err(at_line)? else {
             if line.contains('{') {
                 let error = Error::Unavailable(format!("line {number} records a failed read"));
                 print(FailureJson::new(None, None, &error).line())?;
@@ -67,8 +67,10 @@ pub fn run(options: &Options) -> Result<(), Failure> {
             _ => {}
         }
         let policy = &spec.settings.policy;
-        let (learns, ready_workers) = (policy.rate_limit == Some(RateLimit::Auto), reading.ready_workers);
-        state.step(Arc::new(reading), at, Context { policy, allowances: &[], learns, workers: Workers::Store });
+        let platform = Platform { kind: policy.platform.kind, ..platform }.or(policy.platform);
+        let context = Context { platform, ..Context::of(policy) };
+        let (learns, ready_workers) = (context.learns, reading.ready_workers);
+        state.step(Arc::new(reading), at, context);
         let known = state.at(at, f64::INFINITY, 0.0).map_err(Failure::runtime)?;
         let around =
             StatusContext { allowances: Vec::new(), learns, workers: Workers::Store, ready_workers, notes: Vec::new() };

@@ -26,9 +26,15 @@ pub fn for_a_person(status: &Status) -> String {
         Completed::LastMinute(count) => known("completed", count, "in the last minute"),
     }));
 
-    let measured = status.measured;
-    lines.extend(measured.job_seconds.map(|seconds| row("job time", &format!("{} s", Figure(seconds)), "measured")));
-    lines.extend(measured.wait_p95_seconds.map(|seconds| row("p95 wait", &span(seconds), "measured")));
+    let measured = status.estimate;
+    lines.extend(
+        measured.measured_job_seconds().map(|seconds| row("job time", &format!("{} s", Figure(seconds)), "measured")),
+    );
+    lines.extend(
+        measured.wait_p95_seconds.map(|seconds| {
+            row("p95 wait", &format!("{}{}", measured.wait_bound().prefix(), span(seconds)), "measured")
+        }),
+    );
 
     lines.push("\nDecided".to_owned());
     let steps = status.decision.steps(&status.policy, status.inputs());
@@ -36,10 +42,7 @@ pub fn for_a_person(status: &Status) -> String {
     let forecast = status.forecast();
     lines.extend(forecast_rows(&forecast));
     lines.push(format!("\n{}", status.reason()));
-    if status.decision.limited_by.is_none()
-        && status.decision.more_workers_would_help(reading)
-        && forecast.plateau.is_none()
-    {
+    if status.decision.limited_by.is_none() && status.decision.more_workers_would_help(status.inputs()) {
         lines.push("No limit binds, so workers up to that count would help.".to_owned());
     }
     lines.extend(Some(forecast.summary()).filter(|summary| !summary.is_empty()));
@@ -65,14 +68,14 @@ fn forecast_rows(forecast: &Forecast) -> Vec<String> {
         seconds.map(|seconds| if seconds.is_finite() { span(seconds) } else { "never".to_owned() })
     };
     let rows = [
-        ("arrivals", rate(forecast.rates.arrivals()), ""),
-        ("completions", rate(forecast.rates.completions), ""),
+        ("arrivals", rate(forecast.estimate.arrivals), ""),
+        ("completions", rate(forecast.estimate.completions), ""),
         ("capacity", rate(forecast.capacity), "of the present workers and the quotas"),
         ("a new job's wait", time(forecast.wait_seconds), ""),
         ("time to drain", time(forecast.drain_seconds), "at the net rate"),
         ("wait budget lasts", time(forecast.budget_gone_seconds.filter(|seconds| seconds.is_finite())), ""),
     ];
-    let heading = match forecast.rates.seconds {
+    let heading = match forecast.estimate.rate_seconds {
         Some(seconds) => format!("\nForecast (measured over {})", span(seconds)),
         None => "\nForecast (from one reading: --sample-seconds 10 measures rates)".to_owned(),
     };

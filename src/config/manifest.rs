@@ -4,15 +4,16 @@ use serde_json::Value;
 
 use super::{Keys, Metadata, load_yaml};
 use crate::{
-    control::{MetricType, Policy},
+    control::{MetricType, PlatformKind, Policy},
     model::{Problems, quote},
 };
 
 /// A `maxWorkers` that leaves a formula the whole count.
 pub const WHOLE_COUNT_WORKERS: u32 = 1_000_000;
 
+/// The object that a trigger belongs to.
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Platform {
+enum Owner {
     ScaledObject { fallback_replicas: Option<i64>, formula: Option<String> },
     ScaledJob { strategy: String },
     ContainerApp,
@@ -29,7 +30,7 @@ pub struct ManifestTrigger {
     pub metadata: Metadata,
     /// What the platform would refuse, or could not call.
     pub problems: Problems,
-    platform: Platform,
+    owner: Owner,
     /// The trigger's own, which KEDA does not send.
     metric_type: MetricType,
     push: bool,
@@ -51,10 +52,10 @@ pub fn external_triggers(text: &str) -> Result<Vec<ManifestTrigger>, String> {
 
 fn triggers_of(object: &Value) -> Vec<ManifestTrigger> {
     let spec = &object["spec"];
-    let (kind, platform, entries) = match object["kind"].as_str() {
+    let (kind, owner, entries) = match object["kind"].as_str() {
         Some(kind @ "ScaledObject") => (
             kind,
-            Platform::ScaledObject {
+            Owner::ScaledObject {
                 fallback_replicas: spec["fallback"]["replicas"].as_i64(),
                 formula: spec["advanced"]["scalingModifiers"]["formula"].as_str().map(str::to_owned),
             },
@@ -62,16 +63,16 @@ fn triggers_of(object: &Value) -> Vec<ManifestTrigger> {
         ),
         Some(kind @ "ScaledJob") => {
             let strategy = spec["scalingStrategy"]["strategy"].as_str().unwrap_or("default").to_owned();
-            (kind, Platform::ScaledJob { strategy }, &spec["triggers"])
+            (kind, Owner::ScaledJob { strategy }, &spec["triggers"])
         }
         _ => container_rules(object),
     };
-    let is_kubernetes = matches!(platform, Platform::ScaledObject { .. } | Platform::ScaledJob { .. });
+    let is_kubernetes = matches!(owner, Owner::ScaledObject { .. } | Owner::ScaledJob { .. });
     let name = object["metadata"]["name"].as_str().or(object["name"].as_str()).unwrap_or("unnamed");
 
     let mut triggers = Vec::new();
     for (index, entry) in entries.as_array().into_iter().flatten().enumerate() {
-        let entry = if platform == Platform::ContainerApp { &entry["custom"] } else { entry };
+        let entry = if owner == Owner::ContainerApp { &entry["custom"] } else { entry };
         let Some(trigger_type @ ("external" | "external-push")) = entry["type"].as_str() else { continue };
         let mut problems = Problems::default();
         let metadata = trigger_metadata(&entry["metadata"], is_kubernetes, &mut problems);
@@ -82,7 +83,7 @@ fn triggers_of(object: &Value) -> Vec<ManifestTrigger> {
             name: name.to_owned(),
             metadata,
             problems,
-            platform: platform.clone(),
+            owner: owner.clone(),
             metric_type: if entry["metricType"].as_str() == Some("Value") {
                 MetricType::Value
             } else {
@@ -99,16 +100,16 @@ fn triggers_of(object: &Value) -> Vec<ManifestTrigger> {
 }
 
 /// From the whole app or job, or the part of it down to its rules.
-fn container_rules(object: &Value) -> (&'static str, Platform, &Value) {
+fn container_rules(object: &Value) -> (&'static str, Owner, &Value) {
     let rules = |path: &[&'static str]| {
         &path.iter().fold(object, |at, key| if at[*key].is_null() { at } else { &at[*key] })["rules"]
     };
     let of_job = rules(&["properties", "configuration", "eventTriggerConfig", "scale"]);
     // A job's rules have no `custom` around their type.
     if of_job.as_array().is_some_and(|rules| rules.iter().any(|rule| rule["type"].as_str().is_some())) {
-        ("Container Apps job", Platform::ContainerAppJob, of_job)
+        ("Container Apps job", Owner::ContainerAppJob, of_job)
     } else {
-        ("Container App", Platform::ContainerApp, rules(&["properties", "template", "scale"]))
+        ("Container App", Owner::ContainerApp, rules(&["properties", "template", "scale"]))
     }
 }
 
@@ -152,8 +153,24 @@ impl ManifestTrigger {
             "enableTLS makes KEDA call jobweir over TLS, not the store, and scalerAddress is a name that no public CA \
              signs: remove it, and give a private CA as caCert in a TriggerAuthentication",
         );
-        match &self.platform {
-            Platform::ScaledObject { fallback_replicas, formula } => {
+        let (kind, key) = match self.owner {
+            Owner::ScaledObject { .. } => (PlatformKind::Hpa, "hpa"),
+            Owner::ScaledJob { .. } | Owner::ContainerAppJob => (PlatformKind::ScaledJob, "scaledJob"),
+            Owner::ContainerApp => (PlatformKind::ContainerApps, "containerApps"),
+        };
+        warn(
+            policy.wait.is_some() && policy.platform.kind != kind,
+            &format!(
+                "targetWaitSeconds would plan for another platform, and jobs would start late: set platform to {key}"
+            ),
+        );
+        warn(
+            policy.wait.is_some() && self.cached,
+            "useCachedMetrics makes each answer up to a pollingInterval old, so jobs start later than \
+             targetWaitSeconds: remove it",
+        );
+        match &self.owner {
+            Owner::ScaledObject { fallback_replicas, formula } => {
                 let mut words = formula.iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
                 let in_formula = words.any(|word| Some(word) == self.trigger_name.as_deref());
                 let most = policy.max_workers.get();
@@ -183,7 +200,7 @@ impl ManifestTrigger {
                     "countRunning is false, so the HPA will stop workers that are busy: remove it",
                 );
             }
-            Platform::ScaledJob { strategy } => {
+            Owner::ScaledJob { strategy } => {
                 let counts_itself = strategy == "accurate" || strategy == "eager";
                 warn(
                     counts_itself && policy.count_running,
@@ -196,7 +213,7 @@ impl ManifestTrigger {
                 warn(by_value, "a ScaledJob divides the metric by the target itself: remove metricType");
                 warn(self.push, "a ScaledJob ignores pushes: write type external");
             }
-            Platform::ContainerApp | Platform::ContainerAppJob => {
+            Owner::ContainerApp | Owner::ContainerAppJob => {
                 warn(by_value, "Container Apps only has AverageValue: remove metricType");
             }
         }

@@ -2,7 +2,10 @@
 
 use serde::Deserialize;
 
-use crate::model::{Bound, Bounds, Completed, Reading};
+use crate::{
+    control::Platform,
+    model::{Bound, Bounds, Completed, Reading},
+};
 
 /// More than any store counts, and small enough that no sum or product of such numbers overflows.
 const LARGEST: f64 = 1e18;
@@ -12,6 +15,8 @@ pub struct Recorded {
     pub at: f64,
     pub workload: Option<String>,
     pub reading: Reading,
+    /// What the line tells of the platform, which leaves out its kind.
+    pub platform: Platform,
 }
 
 #[derive(Deserialize)]
@@ -20,7 +25,17 @@ struct Line {
     at: Option<f64>,
     workload: Option<String>,
     reading: Option<Counts>,
+    platform: Option<RecordedPlatform>,
     error: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a platform as an object")]
+struct RecordedPlatform {
+    replicas: Option<f64>,
+    min_replicas: Option<f64>,
+    max_replicas: Option<f64>,
+    scale_down_seconds: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -73,7 +88,16 @@ impl Recorded {
         if (1e11..).contains(&at) {
             return Err("at looks like milliseconds: give it in Unix seconds".to_owned());
         }
-        Ok(Some(Self { at, workload: line.workload, reading: counts.reading()? }))
+        let recorded = line.platform.unwrap_or_default();
+        let count = |name, value| Ok::<_, String>(number(name, value)?.map(|count| count as u32));
+        let platform = Platform {
+            replicas: count("replicas", recorded.replicas)?,
+            min_replicas: count("minReplicas", recorded.min_replicas)?,
+            max_replicas: count("maxReplicas", recorded.max_replicas)?,
+            scale_down_seconds: number("scaleDownSeconds", recorded.scale_down_seconds)?,
+            ..Platform::default()
+        };
+        Ok(Some(Self { at, workload: line.workload, reading: counts.reading()?, platform }))
     }
 }
 

@@ -6,7 +6,7 @@ use secrecy::SecretString;
 
 use super::Keys;
 use crate::{
-    control::{KeepBusy, MetricType, Policy, RateLimit, Use, WaitTarget},
+    control::{KeepBusy, MetricType, Platform, PlatformKind, Policy, RateLimit, Use, WaitTarget},
     model::{Count, NonNegative, Positive, Target},
 };
 
@@ -176,9 +176,11 @@ fn policy(keys: &mut Keys, traits: KindTraits) -> Policy {
     let default = Policy::default();
     let concurrency: Option<Count> = keys.parse("concurrency");
     let count_running = keys.flag("countRunning").unwrap_or(true);
-    let wait = wait_target(keys, traits, count_running);
+    let platform = platform(keys);
+    let wait = wait_target(keys, traits, count_running, platform.kind);
     let mut policy = Policy {
         wait,
+        platform,
         target: keys
             .parse_aliased(&["targetPerWorker", "targetQueryValue", "listLength"])
             .or(concurrency.or(traits.default_target.filter(|_| wait.is_none())).map(Target::from))
@@ -207,14 +209,29 @@ fn policy(keys: &mut Keys, traits: KindTraits) -> Policy {
     policy
 }
 
-fn wait_target(keys: &mut Keys, traits: KindTraits, count_running: bool) -> Option<WaitTarget> {
+fn platform(keys: &mut Keys) -> Platform {
+    let kinds = [
+        ("hpa", PlatformKind::Hpa),
+        ("containerApps", PlatformKind::ContainerApps),
+        ("scaledJob", PlatformKind::ScaledJob),
+    ];
+    Platform {
+        kind: keys.choice("platform", &kinds).unwrap_or_default(),
+        scale_down_seconds: keys.parse("scaleDownSeconds").map(NonNegative::get),
+        ..Platform::default()
+    }
+}
+
+fn wait_target(keys: &mut Keys, traits: KindTraits, count_running: bool, platform: PlatformKind) -> Option<WaitTarget> {
     let seconds = keys.parse("targetWaitSeconds")?;
-    if !count_running {
+    // Pods that exit after their jobs are not sized from the wait.
+    let is_planned = platform != PlatformKind::ScaledJob;
+    if is_planned && !count_running {
         keys.problem(
             "targetWaitSeconds sizes the whole fleet and countRunning false leaves running jobs out: remove one",
         );
     }
-    if !traits.measures {
+    if is_planned && !traits.measures {
         keys.require(
             "jobSeconds",
             "the seconds of one job, which targetWaitSeconds needs since this workload cannot measure them (kind \

@@ -101,7 +101,7 @@ fn odd_but_harmless_yaml_opens() {
     use serde_json::json;
     for (text, last) in [
         ("x: [.inf, off, 007, 1_000]", json!({"x": [".inf", "off", "007", "1_000"]})),
-        ("x: [!!binary zz$, !!timestamp 2026-01-31, !Ref b]", json!({"x": ["zz$", "2026-01-31", "b"]})),
+        ("x: [!!binary zz$, 2026-01-31, !Ref b]", json!({"x": ["zz$", "2026-01-31", "b"]})),
         ("# \u{1}\u{92}\nx: a\n\0", json!({"x": "a"})),
         ("a: &a {b: c}\nd: {<<: *a}", json!({"a": {"b": "c"}, "d": {"b": "c"}})),
         ("a: b\n---\n---\nx: {1: 1,\n}", json!({"x": {"1": 1}})),

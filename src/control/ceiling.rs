@@ -23,6 +23,7 @@ impl Ceiling {
             // Rounded down: one worker more would take connections that are not there.
             Limit::Budget { units, cost } => floor(units / cost),
             Limit::Throttled { .. } => 0.0,
+            Limit::Bottleneck { workers } => ceil(workers).max(1.0),
         };
         Self { name: name.into(), limit, workers: workers as u32 }
     }
@@ -50,6 +51,14 @@ pub(super) fn quotas(policy: &Policy, inputs: Inputs<'_>) -> Vec<Ceiling> {
         .chain(shared)
         .chain(stored.map(|(name, limit)| Ceiling::new(name.as_str(), *limit, policy)))
         .collect()
+}
+
+/// It applies under a wait target, and where a limit is to be learned. Otherwise the metric stays the plain backlog.
+pub(super) fn bottleneck(policy: &Policy, inputs: Inputs<'_>) -> Option<Ceiling> {
+    let applies = inputs.plan.is_some() || inputs.learns;
+    let slots = inputs.estimate.bottleneck.filter(|_| applies)?.slots;
+    let workers = slots / inputs.plan.map_or(policy.concurrency.as_f64(), |plan| plan.slots);
+    Some(Ceiling::new("bottleneck", Limit::Bottleneck { workers }, policy))
 }
 
 impl Limit {

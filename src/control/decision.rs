@@ -1,6 +1,8 @@
 //! The one function that decides. gRPC, HTTP, the CLI and the simulator all present its answer.
 
-use super::{Allowance, Ceiling, KeepBusy, Learned, Measured, Need, Policy, ceiling};
+use std::sync::LazyLock;
+
+use super::{Allowance, Ceiling, Estimate, KeepBusy, Learned, Plan, Platform, Policy, ceiling};
 use crate::model::{Limit, Reading, ceil};
 
 #[derive(Clone, Copy, Debug)]
@@ -13,22 +15,28 @@ pub struct Inputs<'a> {
     pub learned: Option<Learned>,
     /// The slots that were found working under throttles, until a rate is learned.
     pub found_slots: Option<f64>,
-    pub measured: Measured,
-    /// Under a wait target, unless the job time cannot be known.
-    pub need: Option<Need>,
+    /// Whether there is a rate to learn.
+    pub learns: bool,
+    pub platform: Platform,
+    pub estimate: &'a Estimate,
+    /// Under a wait target, unless the plain backlog is the answer.
+    pub plan: Option<&'a Plan>,
 }
 
 impl<'a> Inputs<'a> {
     /// A reading alone.
     pub fn of(reading: &'a Reading) -> Self {
+        static NOTHING_KNOWN: LazyLock<Estimate> = LazyLock::new(Estimate::default);
         Self {
             reading,
             ready_workers: reading.ready_workers,
             allowances: &[],
             learned: None,
             found_slots: None,
-            measured: Measured::default(),
-            need: None,
+            learns: false,
+            platform: Platform::default(),
+            estimate: &NOTHING_KNOWN,
+            plan: None,
         }
     }
 
@@ -43,8 +51,9 @@ impl<'a> Inputs<'a> {
 
 impl Decision {
     /// Whether workers beyond those now running would get jobs done sooner.
-    pub fn more_workers_would_help(&self, reading: &Reading) -> bool {
-        reading.waiting() > 0.0
+    pub fn more_workers_would_help(&self, inputs: Inputs<'_>) -> bool {
+        inputs.reading.waiting() > 0.0
+            && inputs.estimate.bottleneck.is_none_or(|found| !found.is_proven())
             && self.limited_by.as_ref().is_none_or(|by| !by.limit.limits_jobs() || self.quota_is_unused)
     }
 }
@@ -85,15 +94,16 @@ pub fn decide(policy: &Policy, inputs: Inputs<'_>) -> Decision {
     // Jobs that might be ready are worth one worker, however many they are.
     let unexamined = if throttle.is_some() { 0.0 } else { reading.unexamined };
     let ahead = if inputs.throttle().is_some() { 0.0 } else { policy.due_ahead(reading) };
-    let asked = match inputs.need {
-        Some(need) if throttle.is_some() => need.workers.min(policy.workers_filled_by(running)) * target,
-        Some(need) if backlog + ahead > 0.0 => need.workers.max(1.0) * target,
+    let asked = match inputs.plan {
+        Some(plan) if throttle.is_some() => plan.workers.min(plan.workers_filled_by(running)) * target,
+        Some(plan) if backlog + ahead > 0.0 => plan.workers.max(1.0) * target,
         _ => backlog,
     };
     let wanted = asked.max(busy_workers * target).max(unexamined.min(target).min(1.0));
 
     let mut ceilings = ceiling::quotas(policy, inputs);
     let max_workers = Ceiling::new("maxWorkers", Limit::MaxWorkers, policy);
+    ceilings.extend(ceiling::bottleneck(policy, inputs));
     ceilings.push(max_workers.clone());
     // On a tie the first wins, and that is a quota: raising maxWorkers would not help.
     let ceiling = ceilings.iter().min_by_key(|ceiling| ceiling.workers).cloned().unwrap_or(max_workers);
@@ -121,25 +131,26 @@ pub fn decide(policy: &Policy, inputs: Inputs<'_>) -> Decision {
 
 /// A job that waits for a quota in its slot looks slow, so a long time counts only while every rate has room.
 fn contradiction(policy: &Policy, inputs: Inputs<'_>, ceilings: &[Ceiling]) -> Option<f64> {
-    let Measured { job_seconds, jobs, completions_per_second, .. } = inputs.measured;
-    let (real, declared) = (job_seconds.filter(|_| jobs >= 10.0)?, policy.job_seconds?.get());
-    let far = 1.3 + 1.5 / jobs.sqrt();
+    let Estimate { job, completions, bottleneck, .. } = *inputs.estimate;
+    let (job, declared) = (job.filter(|job| job.jobs >= 10.0)?, policy.job_seconds?.get());
+    let (real, far) = (job.seconds, 1.3 + 1.5 / job.jobs.sqrt());
     let has_room = |ceiling: &Ceiling| match ceiling.limit {
-        Limit::Rate { per_second, cost, .. } => {
-            completions_per_second.is_some_and(|done| done * cost < 0.85 * per_second)
-        }
+        Limit::Rate { per_second, cost, .. } => completions.is_some_and(|done| done * cost < 0.85 * per_second),
         _ => true,
     };
-    let unthrottled = inputs.throttle().is_none() && ceilings.iter().all(has_room);
+    let unthrottled = inputs.throttle().is_none()
+        && bottleneck.is_none_or(|found| !found.is_proven())
+        && ceilings.iter().all(has_room);
     (real * far < declared || (real > declared * far && unthrottled)).then_some(real)
 }
 
 fn busy_workers(policy: &Policy, inputs: Inputs<'_>) -> f64 {
     let reading = inputs.reading;
-    if policy.wait.zip(inputs.need).is_some_and(|(wait, need)| !wait.keeps_any_busy && !need.has_long_jobs()) {
+    if policy.wait.zip(inputs.plan).is_some_and(|(wait, plan)| !wait.keeps_any_busy && !plan.has_long_jobs()) {
         return 0.0;
     }
-    let slots = policy.workers_filled_by(reading.running.unwrap_or(0.0));
+    let running = reading.running.unwrap_or(0.0);
+    let slots = inputs.plan.map_or(policy.workers_filled_by(running), |plan| plan.workers_filled_by(running));
     match policy.keep_busy {
         KeepBusy::Off => 0.0,
         KeepBusy::Slots => slots,

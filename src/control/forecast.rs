@@ -1,30 +1,32 @@
 //! Where the queue is heading, if rates and workers stay as they are.
 
-use super::{Deadline, Line, Plateau, Rates};
-use crate::model::{rough, span};
+use super::{Deadline, Estimate, Line};
+use crate::model::span;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Forecast {
-    pub rates: Rates,
+    pub estimate: Estimate,
     pub capacity: Option<f64>,
     /// How long a new job would wait.
     pub wait_seconds: Option<f64>,
     /// Both are infinite for "never".
     pub drain_seconds: Option<f64>,
     pub budget_gone_seconds: Option<f64>,
-    pub plateau: Option<Plateau>,
 }
 
 impl Forecast {
-    pub fn new(line: &Line, rates: Rates, plateau: Option<Plateau>, deadline: Option<Deadline>) -> Self {
-        let capacity = line.capacity();
+    /// A fleet at zero gets a worker within `startup_seconds`. Once that has passed without one, nothing is forecast.
+    pub fn new(line: &Line, estimate: Estimate, deadline: Option<Deadline>, startup_seconds: f64) -> Self {
+        let has_no_workers = line.workers == Some(0) && estimate.oldest_wait_seconds > Some(startup_seconds);
+        let capacity = line.capacity().filter(|_| !has_no_workers);
         // A fleet that had work all along has shown its real pace. One that idled has not, and could go faster.
-        let measured = rates.completions.filter(|rate| rates.backlogged && *rate > 0.0);
-        let pace = if plateau.is_some() { measured.or(capacity) } else { capacity.or(measured) };
-        let at_capacity = rates.arrivals().zip(capacity).map(|(arrivals, capacity)| arrivals - capacity);
-        let growth = at_capacity.filter(|_| !rates.backlogged).or(rates.growth);
+        let measured = estimate.completions.filter(|_| estimate.backlogged && line.throttled_seconds == 0.0);
+        let is_stalled = estimate.bottleneck.is_some_and(|found| found.is_proven());
+        let pace = measured.filter(|rate| *rate > 0.0).or(capacity.filter(|_| !is_stalled));
+        let at_capacity = estimate.arrivals.zip(capacity).map(|(arrivals, capacity)| arrivals - capacity);
+        let growth = at_capacity.filter(|_| !estimate.backlogged).or(estimate.growth);
 
-        let pace = pace.or((line.waiting == 0.0).then_some(1.0));
+        let pace = pace.filter(|_| !has_no_workers).or((line.waiting == 0.0).then_some(1.0));
         let wait_seconds = pace.map(|pace| line.wait_behind(line.waiting, pace));
         let until = |jobs: f64, per_second: f64| if per_second > 0.0 { jobs / per_second } else { f64::INFINITY };
         let budget_gone_seconds = deadline.zip(wait_seconds).and_then(|(deadline, wait)| {
@@ -33,7 +35,12 @@ impl Forecast {
         });
         let drain_seconds =
             if line.waiting == 0.0 { Some(0.0) } else { growth.map(|growth| until(line.waiting, -growth)) };
-        Self { rates, capacity, wait_seconds, drain_seconds, budget_gone_seconds, plateau }
+        Self { estimate, capacity, wait_seconds, drain_seconds, budget_gone_seconds }
+    }
+
+    /// Whether more workers are known to finish no more jobs.
+    pub fn has_bottleneck(&self) -> bool {
+        self.estimate.bottleneck.is_some_and(|found| found.is_proven())
     }
 
     /// What is known of it, in sentences.
@@ -47,16 +54,9 @@ impl Forecast {
             0.0 => "The wait budget is gone.".to_owned(),
             _ => format!("The wait budget is gone in {}.", span(seconds)),
         });
-        let plateau = self.plateau.map(|Plateau { before, after }| {
-            format!(
-                "Workers are not the bottleneck: they went from {:.0} to {:.0}, and completions from {} to {} a second.",
-                before.workers,
-                after.workers,
-                rough(before.per_second()),
-                rough(after.per_second()),
-            )
-        });
-        [wait, drain, budget, plateau].into_iter().flatten().collect::<Vec<_>>().join(" ")
+        let bottleneck = self.estimate.bottleneck.filter(|_| self.has_bottleneck());
+        let bottleneck = bottleneck.map(|found| format!("Workers are not the bottleneck: {}.", found.finding(None)));
+        [wait, drain, budget, bottleneck].into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 }
 
@@ -68,8 +68,9 @@ mod tests {
     /// 300 jobs wait.
     fn forecast(arrivals: f64, workers: u32, completions: f64, backlogged: bool) -> Forecast {
         let growth = Some(arrivals - completions);
-        let rates = Rates { seconds: Some(60.0), completions: Some(completions), growth, backlogged };
-        Forecast::new(&line(300.0, workers), rates, None, Some(DEADLINE))
+        let (arrivals, completions) = (Some(arrivals), Some(completions));
+        let estimate = Estimate { arrivals, completions, growth, backlogged, ..Estimate::default() };
+        Forecast::new(&line(300.0, workers), estimate, Some(DEADLINE), 20.0)
     }
 
     #[test]

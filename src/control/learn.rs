@@ -1,11 +1,11 @@
 //! The learned rate: under sustained throttling, the completion rate stands in for the quota.
 //!
-//! Without throttles nothing is learned. Slow jobs look the same as a quota, and capping them makes things worse.
+//! A limit that sends no throttles only makes jobs slow, and is found as a bottleneck instead.
 
 use std::collections::VecDeque;
 
-use super::Policy;
-use crate::model::{Completed, Positive, Reading};
+use super::{JobTime, Policy};
+use crate::model::{Positive, Reading};
 
 /// How often `observe` is meant to be called.
 pub const SAMPLE_SECONDS: f64 = 1.0;
@@ -17,8 +17,6 @@ const QUIET_SECONDS: f64 = 75.0;
 const SUSTAINED_SECONDS: f64 = 15.0;
 /// With no throttle for this long the evidence is too old to hold a burst back.
 const FORGET_SECONDS: f64 = 540.0;
-/// The memory of the job time, in unthrottled seconds.
-const JOB_TIME_MEMORY: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Learned {
@@ -42,8 +40,6 @@ struct Sample {
     at: f64,
     /// Since the first sample.
     completed: f64,
-    counter: Completed,
-    throttled: bool,
 }
 
 /// A run of throttles.
@@ -60,31 +56,26 @@ pub struct Learner {
     samples: VecDeque<Sample>,
     incident: Option<Incident>,
     rate: Option<f64>,
-    /// Fading sums over unthrottled time. By Little's law their ratio is the time of one job.
-    slot_seconds: f64,
-    completions: f64,
     /// Since when the fleet has been capped without a throttle.
     unhindered_since: Option<f64>,
 }
 
 impl Learner {
-    pub fn learned(&self, policy: &Policy) -> Option<Learned> {
-        let job_seconds =
-            self.measured_job_seconds().into_iter().chain(policy.job_seconds.map(Positive::get)).reduce(f64::max)?;
-        Some(Learned { jobs_per_second: self.rate?, job_seconds })
+    pub fn learned(&self, policy: &Policy, job: Option<JobTime>) -> Option<Learned> {
+        let times = [job.map(|job| job.seconds), policy.job_seconds.map(Positive::get)];
+        Some(Learned { jobs_per_second: self.rate?, job_seconds: times.into_iter().flatten().reduce(f64::max)? })
     }
 
-    pub fn observe(&mut self, observation: Observation<'_>) {
-        let Observation { now, reading, throttled_seconds, capped } = observation;
-        let Some(counter) = reading.completed else { return };
-        if self.samples.back().is_some_and(|last| now <= last.at) {
-            return;
-        }
-        // After a gap, such as an outage, what happened in between is unknown.
+    /// `finished` is the jobs that ended since the last call.
+    pub fn observe(&mut self, observation: Observation<'_>, finished: f64) {
+        let Observation { now, throttled_seconds, capped, .. } = observation;
+        // After an outage, what happened in between is unknown.
         if self.samples.back().is_some_and(|last| now - last.at > QUIET_SECONDS) {
             *self = Self::default();
         }
-        self.sample(Sample { at: now, completed: 0.0, counter, throttled: throttled_seconds.is_some() }, reading);
+        let completed = self.samples.back().map_or(0.0, |last| last.completed + finished);
+        self.samples.push_back(Sample { at: now, completed });
+        while self.samples.pop_front_if(|oldest| now - oldest.at > 3.0 * MINUTE).is_some() {}
 
         if let Some(seconds) = throttled_seconds {
             self.note_throttle(now, now + seconds);
@@ -97,37 +88,6 @@ impl Learner {
         if outgrown || self.incident.is_none_or(|incident| now - incident.last_end > FORGET_SECONDS) {
             self.rate = None;
         }
-    }
-
-    fn sample(&mut self, mut sample: Sample, reading: &Reading) {
-        if let Some(last) = self.samples.back() {
-            let elapsed = sample.at - last.at;
-            let done = sample.counter.since(last.counter, elapsed);
-            sample.completed = last.completed + done;
-            // A count over the last minute lags, so it cannot be matched with the seconds that were unthrottled.
-            if let Completed::Total(_) = sample.counter {
-                self.time_jobs(done, elapsed, reading.running.filter(|_| !sample.throttled && !last.throttled));
-            }
-        }
-        self.samples.push_back(sample);
-        while self.samples.pop_front_if(|oldest| sample.at - oldest.at > 3.0 * MINUTE).is_some() {}
-    }
-
-    /// `running` is `None` under a throttle, when it includes jobs that sleep in their slots.
-    fn time_jobs(&mut self, done: f64, elapsed: f64, running: Option<f64>) {
-        if let Some(running) = running {
-            let kept = (-elapsed / JOB_TIME_MEMORY).exp();
-            self.slot_seconds = self.slot_seconds * kept + running * elapsed;
-            self.completions = self.completions * kept + done;
-        } else {
-            // These began before the throttle did, so on average half of their time is counted already.
-            self.slot_seconds += done * self.measured_job_seconds().unwrap_or(0.0) / 2.0;
-            self.completions += done;
-        }
-    }
-
-    fn measured_job_seconds(&self) -> Option<f64> {
-        (self.slot_seconds > 0.0).then(|| self.slot_seconds / self.completions.max(1.0))
     }
 
     fn note_throttle(&mut self, now: f64, end: f64) {
@@ -158,18 +118,14 @@ mod tests {
     /// Feeds a second at a time: the jobs done in it, the throttle left, and whether the fleet is capped.
     fn feed(
         learner: &mut Learner,
-        done: &mut f64,
         seconds: std::ops::Range<u32>,
         each: impl Fn(u32) -> (f64, Option<f64>, bool),
     ) -> Option<Learned> {
         for second in seconds {
-            let (jobs, throttled_seconds, capped) = each(second);
-            *done += jobs;
-            let reading =
-                Reading { running: Some(jobs * 2.0), completed: Some(Completed::Total(*done)), ..Reading::default() };
-            learner.observe(Observation { now: second.into(), reading: &reading, throttled_seconds, capped });
+            let ((jobs, throttled_seconds, capped), reading) = (each(second), &Reading::default());
+            learner.observe(Observation { now: second.into(), reading, throttled_seconds, capped }, jobs);
         }
-        learner.learned(&Policy::default())
+        learner.learned(&Policy { job_seconds: Some(Positive::of(2.0)), ..Policy::default() }, None)
     }
 
     /// 200 jobs in the first 20 s of each minute, and then 429s until its end.
@@ -183,32 +139,26 @@ mod tests {
 
     #[test]
     fn a_fixed_window_is_learned_held_and_let_go_once_lifted() {
-        let (mut learner, mut done) = (Learner::default(), 0.0);
-        assert_eq!(feed(&mut learner, &mut done, 0..60, window), None);
-        let found = feed(&mut learner, &mut done, 60..300, window).unwrap();
-        assert!(
-            (found.jobs_per_second * 60.0 - 200.0).abs() < 1.0 && (found.job_seconds - 2.0).abs() < 0.1,
-            "{found:?}"
-        );
-        assert!(feed(&mut learner, &mut done, 300..360, |_| (10.0, None, true)).is_some());
-        assert_eq!(feed(&mut learner, &mut done, 360..400, |_| (10.0, None, true)), None);
+        let mut learner = Learner::default();
+        assert_eq!(feed(&mut learner, 0..60, window), None);
+        let found = feed(&mut learner, 60..300, window).unwrap();
+        assert!((found.jobs_per_second * 60.0 - 200.0).abs() < 1.0, "{found:?}");
+        assert!(feed(&mut learner, 300..360, |_| (10.0, None, true)).is_some());
+        assert_eq!(feed(&mut learner, 360..400, |_| (10.0, None, true)), None);
     }
 
     #[test]
     fn a_quiet_queue_keeps_what_was_learned_but_not_for_ten_minutes() {
-        let (mut learner, mut done) = (Learner::default(), 0.0);
-        feed(&mut learner, &mut done, 0..300, window);
-        assert!(feed(&mut learner, &mut done, 300..600, |_| (0.5, None, false)).is_some());
-        assert_eq!(feed(&mut learner, &mut done, 600..900, |_| (0.5, None, false)), None);
+        let mut learner = Learner::default();
+        feed(&mut learner, 0..300, window);
+        assert!(feed(&mut learner, 300..600, |_| (0.5, None, false)).is_some());
+        assert_eq!(feed(&mut learner, 600..900, |_| (0.5, None, false)), None);
     }
 
     #[test]
     fn stray_throttles_and_one_long_throttle_teach_nothing() {
         let strays = |second: u32| (2.0, (second % 100 < 2).then_some(1.0), true);
-        assert_eq!(feed(&mut Learner::default(), &mut 0.0, 0..1000, strays), None);
-        assert_eq!(
-            feed(&mut Learner::default(), &mut 0.0, 0..500, |second| (1.0, Some((600 - second).into()), true)),
-            None
-        );
+        assert_eq!(feed(&mut Learner::default(), 0..1000, strays), None);
+        assert_eq!(feed(&mut Learner::default(), 0..500, |second| (1.0, Some((600 - second).into()), true)), None);
     }
 }

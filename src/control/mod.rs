@@ -3,16 +3,17 @@
 mod admission;
 mod ceiling;
 mod decision;
+mod estimate;
 pub mod fleet;
 mod forecast;
 mod history;
 mod learn;
-mod measure;
 mod metric;
+mod plan;
+mod platform;
 mod quota;
 mod reason;
 mod share;
-mod sizing;
 pub mod state;
 mod throttle_hold;
 
@@ -22,18 +23,21 @@ mod tests;
 pub use admission::{Admission, Line};
 pub use ceiling::Ceiling;
 pub use decision::{Decision, Inputs, decide};
+pub use estimate::{Bottleneck, Cohort, Conditions, Estimate, Estimator, Finding, Interval, JobTime, Level, Source};
 pub use forecast::Forecast;
-pub use history::{HISTORY_SECONDS, History, Plateau, Rates, Sample, plateau, rates};
+pub use history::{HISTORY_SECONDS, History, Sample};
 pub use learn::{Learned, Learner, Observation, SAMPLE_SECONDS};
-pub use measure::{Measured, Meter};
 pub use metric::{Metric, MetricType, platform_replicas};
+pub use plan::{Plan, Situation, WaitTarget, plan};
+pub use platform::{Platform, PlatformKind};
 pub use quota::{Allowance, Live, Member, Quota, RateLimit, Size, Use, allot};
 pub use reason::Step;
-pub use sizing::{Need, Sizer, WaitTarget};
 pub use throttle_hold::ThrottleHold;
 
 use crate::model::{Count, NonNegative, Positive, Target, ceil};
 
+/// The seconds between the readings of a workload with a wait target.
+pub const SIZING_SECONDS: f64 = 2.0;
 const MOST_COUNTED_FOR_A_WAIT: f64 = 1e6;
 
 /// How a workload turns a reading into workers.
@@ -53,6 +57,8 @@ pub struct Policy {
     pub startup_seconds: NonNegative,
     pub deadline: Option<Deadline>,
     pub wait: Option<WaitTarget>,
+    /// As the keys declare it.
+    pub platform: Platform,
 }
 
 impl Default for Policy {
@@ -72,6 +78,7 @@ impl Default for Policy {
             startup_seconds: NonNegative::of(60.0),
             deadline: None,
             wait: None,
+            platform: Platform::default(),
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::{Ceiling, Decision, Inputs, KeepBusy, MetricType, Policy};
-use crate::model::{Figure, Limit, plural, span};
+use super::{Bottleneck, Ceiling, Decision, Finding, Inputs, KeepBusy, MetricType, Policy};
+use crate::model::{Figure, Limit, plural, rough, span};
 
 /// One line of the arithmetic.
 pub struct Step {
@@ -40,7 +40,40 @@ impl Ceiling {
                 policy.concurrency
             ),
             Limit::Throttled { seconds } => format!("throttled for {seconds:.0} s more"),
+            Limit::Bottleneck { .. } => "more have not been shown to get more done".to_owned(),
         }
+    }
+}
+
+impl Bottleneck {
+    /// What was seen, as a clause.
+    pub fn finding(&self, job_seconds: Option<f64>) -> String {
+        match self.finding {
+            Finding::Testing { .. } => {
+                format!("jobs take {} s, up from {}", rough(job_seconds.unwrap_or(0.0)), rough(self.own_seconds))
+            }
+            Finding::Stalled { seconds } => format!("jobs are running, and none has finished for {}", span(seconds)),
+            Finding::Saturated { before, after } => format!(
+                "running jobs went from {:.0} to {:.0}, and completions from {} to {} a second",
+                before.slots,
+                after.slots,
+                rough(before.per_second),
+                rough(after.per_second),
+            ),
+            Finding::Unused { workers, running } => {
+                format!("{} should be up, and only {running:.0} jobs are running", plural(workers, "worker"))
+            }
+        }
+    }
+
+    /// Why the fleet is held to `workers`.
+    pub(super) fn reason(&self, workers: &str, wait: Option<&str>, inputs: Inputs<'_>) -> String {
+        let finding = self.finding(inputs.estimate.job.map(|job| job.seconds));
+        if !self.is_proven() {
+            return format!("The fleet is held to {workers} until completions show that more workers help: {finding}.");
+        }
+        let missed = wait.map(|wait| format!("A wait of {wait} cannot be met. ")).unwrap_or_default();
+        format!("{missed}A bottleneck holds the fleet to {workers}: {finding}, so more workers would not help.")
     }
 }
 
@@ -54,6 +87,9 @@ impl Decision {
         }
         if let Some(Ceiling { name, limit, .. }) = &self.limited_by {
             return match limit {
+                Limit::Bottleneck { .. } => {
+                    inputs.estimate.bottleneck.map(|found| found.reason(&workers, None, inputs)).unwrap_or_default()
+                }
                 Limit::Throttled { seconds } => format!(
                     "{name} is throttled for {seconds:.0} s more, so {} cannot start: more workers would not help.",
                     plural(inputs.reading.waiting(), "waiting job"),
@@ -81,7 +117,7 @@ impl Decision {
                     + if inputs.reading.unexamined > 1.0 { " have" } else { " has" }
             );
         }
-        if self.wanted > self.backlog && inputs.need.is_none() {
+        if self.wanted > self.backlog && inputs.plan.is_none() {
             return format!("A backlog of {backlog} keeps {workers} busy, so none is let go.");
         }
         match (self.active, self.backlog > 0.0, inputs.reading.deferred) {
@@ -113,7 +149,7 @@ impl Decision {
             KeepBusy::Slots => Some(format!("ceil({running} running / {} at once)", policy.concurrency)),
             KeepBusy::Workers => Some("workers that hold a job".to_owned()),
         };
-        if inputs.need.is_some() {
+        if inputs.plan.is_some() {
             steps.extend(self.wait_steps(policy, inputs));
         } else if let Some(working) = kept {
             steps.push(Step::new("busy workers", busy, working));

@@ -23,6 +23,10 @@ pub enum Limit {
     Throttled {
         seconds: f64,
     },
+    /// More workers than these have not been shown to get more done.
+    Bottleneck {
+        workers: f64,
+    },
 }
 
 impl Limit {
@@ -34,12 +38,13 @@ impl Limit {
             Self::InFlight { .. } => "inFlight",
             Self::Budget { .. } => "budget",
             Self::Throttled { .. } => "throttled",
+            Self::Bottleneck { .. } => "bottleneck",
         }
     }
 
-    /// Whether it is the jobs that are limited, so that more workers could do no more of them.
+    /// Whether it is a quota on the jobs, so that more workers could do no more of them.
     pub fn limits_jobs(self) -> bool {
-        !matches!(self, Self::MaxWorkers | Self::Budget { .. })
+        !matches!(self, Self::MaxWorkers | Self::Budget { .. } | Self::Bottleneck { .. })
     }
 
     /// How many jobs of `seconds` each it keeps running. By Little's law, 5 a second of 2 s each are 10.

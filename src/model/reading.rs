@@ -45,17 +45,6 @@ pub enum Completed {
     LastMinute(f64),
 }
 
-impl Completed {
-    /// Jobs finished in the `seconds` since `earlier`. A total that went down was reset, and tells nothing.
-    pub fn since(self, earlier: Self, seconds: f64) -> f64 {
-        match (self, earlier) {
-            (Self::Total(now), Self::Total(before)) => (now - before).max(0.0),
-            (Self::LastMinute(count), _) => count / 60.0 * seconds,
-            (Self::Total(_), Self::LastMinute(_)) => 0.0,
-        }
-    }
-}
-
 impl Reading {
     /// Jobs that wait for a slot, in the queue or inside a worker.
     pub fn waiting(&self) -> f64 {

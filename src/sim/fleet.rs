@@ -5,8 +5,20 @@ use std::{
     collections::{BinaryHeap, VecDeque},
 };
 
-use super::{Millis, Outcome, provider::Provider, seconds};
+use super::{
+    Millis, Outcome,
+    incidents::{Fault, Incidents},
+    provider::Provider,
+    seconds,
+    worker::{Attempt, OnRefusal, Worker, Workers},
+};
 use crate::model::{Completed, Reading};
+
+/// A failed job is tried again after this long, and is given up after this many attempts.
+const RETRY_DELAY: Millis = 5000;
+const MAX_ATTEMPTS: u8 = 5;
+/// Work is kept in thousandths of a millisecond, so that a shared dependency can slow it in whole numbers.
+const WORK_PER_MILLI: u64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Job {
@@ -14,87 +26,72 @@ pub struct Job {
     pub takes: Millis,
 }
 
-/// What a worker does about a 429, until its Retry-After.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OnRefusal {
-    /// Puts the job back as deferred, and fetches the next.
-    Defer,
-    /// Sleeps in the job's slot.
-    Wait,
-    /// Puts the job back as ready, and fetches nothing.
-    Pause,
-}
-
-/// What every worker of a fleet is like.
-#[derive(Clone, Copy, Debug)]
-pub struct Workers {
-    pub slots: u32,
-    pub cold_start: Millis,
-    /// Provider units a job.
-    pub cost: f64,
-    pub on_refusal: OnRefusal,
-    /// A job that waits longer than this is late.
-    pub wait: Option<Millis>,
-}
-
-struct Worker {
-    id: u32,
-    ready_at: Millis,
-    paused_until: Millis,
-    jobs: u32,
-    /// Told to stop: it takes no job, and is paid for until its last one ends.
-    draining: bool,
-}
-
-impl Worker {
-    fn new(id: u32, ready_at: Millis) -> Self {
-        Self { id, ready_at, paused_until: 0, jobs: 0, draining: false }
-    }
-
-    fn fetches_from(&self) -> Millis {
-        self.ready_at.max(self.paused_until)
-    }
-}
-
 pub struct Fleet {
     model: Workers,
+    incidents: Incidents,
     now: Millis,
+    /// How much work a job that ran all along would have done. All running jobs share one speed.
+    work: u64,
     arrivals: VecDeque<Job>,
-    /// With the time that each became ready.
-    ready: VecDeque<(Millis, Job)>,
-    deferred: BinaryHeap<Reverse<(Millis, Job)>>,
-    /// By end time, with the worker's id.
-    running: BinaryHeap<Reverse<(Millis, u32, Job)>>,
+    ready: VecDeque<Attempt>,
+    /// By the time at which each is due.
+    deferred: BinaryHeap<Reverse<(Millis, Attempt)>>,
+    /// By the `work` at which each ends, with the worker's id.
+    running: BinaryHeap<Reverse<(u64, u32, Attempt)>>,
     /// Holding a slot until their retry. A queue sees them as running.
-    blocked: BinaryHeap<Reverse<(Millis, Job, u32)>>,
+    blocked: BinaryHeap<Reverse<(Millis, Attempt, u32)>>,
+    /// Held by workers that crashed. A queue sees them as running.
+    stranded: Vec<Attempt>,
+    prefetched: usize,
+    /// When each sleeping slot wakes, with the worker's id.
+    sleeping: VecDeque<(Millis, u32)>,
     /// In the order of their ids.
     workers: Vec<Worker>,
-    /// No worker before this index can fetch.
+    /// No worker before this index can start a job.
     first_free: usize,
     /// When a start or a pause ends.
     wakes: BinaryHeap<Reverse<Millis>>,
     /// Whether a draining worker may have run out of jobs.
     any_stopping: bool,
     next_id: u32,
+    /// Counts the prefetches, so that workers take turns.
+    turns: u64,
+    /// The attempts that the store has counted as ended.
+    counted: f64,
+    /// Goes up by the share of failures at each attempt, and one fails whenever it reaches 1.
+    bad_luck: f64,
     pub outcome: Outcome,
 }
 
 impl Fleet {
     /// `arrivals` are in order, and the first `warm` workers need no cold start.
-    pub fn new(arrivals: impl IntoIterator<Item = Job>, model: Workers, warm: u32) -> Self {
+    pub(super) fn new(
+        arrivals: impl IntoIterator<Item = Job>,
+        model: Workers,
+        incidents: Incidents,
+        warm: u32,
+    ) -> Self {
         Self {
             model,
+            incidents,
             now: 0,
+            work: 0,
             arrivals: arrivals.into_iter().collect(),
             ready: VecDeque::new(),
             deferred: BinaryHeap::new(),
             running: BinaryHeap::new(),
             blocked: BinaryHeap::new(),
+            stranded: Vec::new(),
+            prefetched: 0,
+            sleeping: VecDeque::new(),
             workers: (0..warm).map(|id| Worker::new(id, 0)).collect(),
             first_free: 0,
             wakes: BinaryHeap::new(),
             any_stopping: false,
             next_id: warm,
+            turns: 0,
+            counted: 0.0,
+            bad_luck: 0.0,
             outcome: Outcome { peak_workers: warm, ..Outcome::default() },
         }
     }
@@ -104,47 +101,83 @@ impl Fleet {
         self.arrivals.len() + self.deferred.len() + self.backlog()
     }
 
+    fn shown_running(&self) -> usize {
+        self.running.len() + self.blocked.len() + self.stranded.len()
+    }
+
     fn backlog(&self) -> usize {
-        self.ready.len() + self.running.len() + self.blocked.len()
+        self.ready.len() + self.prefetched + self.shown_running()
     }
 
     pub fn replicas(&self) -> u32 {
         self.serving().count() as u32
     }
 
+    pub(super) fn ready_workers(&self) -> u32 {
+        self.serving().filter(|worker| worker.ready_at <= self.now).count() as u32
+    }
+
     fn serving(&self) -> impl Iterator<Item = &Worker> {
         self.workers.iter().filter(|worker| !worker.draining)
     }
 
+    pub(super) fn has(&self, fault: Fault) -> bool {
+        self.incidents.at(self.now).any(|each| each == fault)
+    }
+
     pub fn reading(&self) -> Reading {
+        let orphans = self.incidents.at(self.now).map(|fault| if let Fault::Orphans(jobs) = fault { jobs } else { 0 });
         Reading {
             ready: self.ready.len() as f64,
-            running: Some((self.running.len() + self.blocked.len()) as f64),
+            prefetched: (self.model.prefetch > 0).then_some(self.prefetched as f64),
+            running: Some(self.shown_running() as f64 + orphans.map(f64::from).sum::<f64>()),
             deferred: Some(self.deferred.len() as f64),
-            oldest_ready_seconds: self.ready.front().map(|(since, _)| seconds(self.now - since)),
-            ready_workers: Some(self.serving().filter(|worker| worker.ready_at <= self.now).count() as u32),
+            oldest_ready_seconds: self.ready.front().map(|first| seconds(self.now - first.ready_since)),
+            ready_workers: Some(self.ready_workers()),
             busy_workers: Some(self.workers.iter().filter(|worker| worker.jobs > 0).count() as u32),
-            completed: Some(Completed::Total(self.outcome.latencies.len() as f64)),
+            completed: Some(Completed::Total(self.counted.floor())),
             ..Reading::default()
         }
     }
 
-    /// The newest workers go first.
+    /// The jobs that become ready within `ahead`.
+    pub(super) fn arriving_within(&self, ahead: Millis) -> f64 {
+        self.arrivals.partition_point(|job| job.arrives <= self.now.saturating_add(ahead)) as f64
+    }
+
+    /// The newest workers go first, and give back the jobs that they have not started.
     pub fn scale_to(&mut self, replicas: u32) {
         let current = self.replicas();
         self.outcome.scale_events += u32::from(replicas != current);
         self.outcome.peak_workers = self.outcome.peak_workers.max(replicas);
         self.any_stopping |= replicas < current;
-        if replicas > current {
-            self.wakes.push(Reverse(self.now + self.model.cold_start));
-        }
         for _ in current..replicas {
-            self.workers.push(Worker::new(self.next_id, self.now + self.model.cold_start));
+            self.workers.push(Worker::new(self.next_id, Millis::MAX));
             self.next_id += 1;
         }
+        self.start_workers();
         for worker in self.workers.iter_mut().filter(|worker| !worker.draining).skip(replicas as usize) {
             worker.draining = true;
+            self.prefetched -= worker.prefetched.len();
+            worker.prefetched.drain(..).rev().for_each(|attempt| self.ready.push_front(attempt));
         }
+    }
+
+    /// Those that have been asked for begin their cold start, unless an incident keeps them from it.
+    fn start_workers(&mut self) {
+        if !self.has(Fault::NoStarts) && !self.has(Fault::Crash) {
+            let ready_at = self.now + self.model.cold_start;
+            let pending = self.workers.iter_mut().filter(|worker| worker.ready_at == Millis::MAX);
+            if pending.map(|worker| worker.ready_at = ready_at).count() > 0 {
+                self.wakes.push(Reverse(ready_at));
+            }
+        }
+    }
+
+    /// How many of the running jobs the dependency serves at full speed.
+    fn served(&self) -> u64 {
+        let limit = |fault| if let Fault::Dependency(slots) = fault { Some(u64::from(slots)) } else { None };
+        self.incidents.at(self.now).filter_map(limit).fold(self.running.len() as u64, u64::min)
     }
 
     pub(super) fn next_event(&self) -> Option<Millis> {
@@ -152,21 +185,31 @@ impl Fleet {
         let arrival = self.arrivals.front().map(|job| job.arrives);
         let due = self.deferred.peek().map(|Reverse((due, _))| *due);
         let retry = self.blocked.peek().map(|Reverse((at, ..))| *at);
-        let end = self.running.peek().map(|Reverse((end, ..))| *end);
-        [starting, arrival, due, retry, end].into_iter().flatten().min()
+        let (served, sharing) = (self.served(), self.running.len() as u64);
+        let end = self.running.peek().filter(|_| served > 0).map(|Reverse((end, ..))| {
+            self.now + (end - self.work).saturating_mul(sharing).div_ceil(served * WORK_PER_MILLI)
+        });
+        let wake = self.sleeping.front().map(|(at, _)| *at);
+        [starting, arrival, due, retry, end, wake, self.incidents.next_change(self.now)].into_iter().flatten().min()
     }
 
     /// Moves to `now`, which is no later than the next event.
     pub(super) fn advance(&mut self, now: Millis) {
-        self.outcome.worker_millis += (now - self.now) * self.workers.len() as u64;
+        let (elapsed, changes) = (now - self.now, self.incidents.next_change(self.now) == Some(now));
+        self.outcome.worker_millis += elapsed * self.workers.len() as u64;
+        self.work += (elapsed * WORK_PER_MILLI * self.served()).div_ceil((self.running.len() as u64).max(1));
         self.now = now;
-        while let Some(&Reverse((end, id, job))) = self.running.peek()
-            && end <= now
+        while let Some(&Reverse((end, id, attempt))) = self.running.peek()
+            && end <= self.work
         {
             self.running.pop();
-            self.change(id, |worker| worker.jobs -= 1);
-            self.outcome.latencies.push(now - job.arrives);
-            self.outcome.last_done = now;
+            self.end(id, attempt);
+        }
+        while let Some((_, id)) = self.sleeping.pop_front_if(|(at, _)| *at <= now) {
+            self.change(id, |worker| worker.sleeping -= 1);
+        }
+        if changes {
+            self.follow_incidents();
         }
         if std::mem::take(&mut self.any_stopping) {
             self.workers.retain(|worker| !worker.draining || worker.jobs > 0);
@@ -176,38 +219,82 @@ impl Fleet {
             self.wakes.pop();
             self.first_free = 0;
         }
-        while let Some(&Reverse((due, job))) = self.deferred.peek()
+        while let Some(&Reverse((due, attempt))) = self.deferred.peek()
             && due <= now
         {
             self.deferred.pop();
-            self.ready.push_back((due, job));
+            self.ready.push_back(Attempt { ready_since: due, ..attempt });
         }
         while let Some(job) = self.arrivals.pop_front_if(|job| job.arrives <= now) {
-            self.ready.push_back((job.arrives, job));
+            self.ready.push_back(Attempt { job, ready_since: job.arrives, failures: 0, has_started: false });
         }
         self.outcome.peak_backlog = self.outcome.peak_backlog.max(self.backlog());
+    }
+
+    fn end(&mut self, id: u32, attempt: Attempt) {
+        let (mut counted, sleeps) = (1.0, u32::from(self.model.pause > 0));
+        for fault in self.incidents.at(self.now) {
+            match fault {
+                Fault::Failures(share) => self.bad_luck += share,
+                Fault::Counter(share) => counted = share,
+                _ => {}
+            }
+        }
+        self.counted += counted;
+        self.change(id, |worker| (worker.jobs, worker.sleeping) = (worker.jobs - 1, worker.sleeping + sleeps));
+        self.sleeping.extend((sleeps > 0).then_some((self.now + self.model.pause, id)));
+        let failed = self.bad_luck >= 1.0;
+        self.bad_luck -= f64::from(failed);
+        if failed && attempt.failures + 1 < MAX_ATTEMPTS {
+            self.deferred
+                .push(Reverse((self.now + RETRY_DELAY, Attempt { failures: attempt.failures + 1, ..attempt })));
+        } else {
+            self.outcome.latencies.push(self.now - attempt.job.arrives);
+            self.outcome.last_done = self.now;
+        }
+    }
+
+    fn follow_incidents(&mut self) {
+        if self.has(Fault::Crash) {
+            self.stranded.extend(self.running.drain().map(|Reverse((.., attempt))| attempt));
+            self.stranded.extend(self.blocked.drain().map(|Reverse((_, attempt, _))| attempt));
+            self.workers.retain(|worker| !worker.draining);
+            for worker in &mut self.workers {
+                worker.prefetched.drain(..).rev().for_each(|attempt| self.ready.push_front(attempt));
+                *worker = Worker::new(worker.id, Millis::MAX);
+            }
+            (self.prefetched, self.first_free) = (0, 0);
+            self.sleeping.clear();
+        } else {
+            self.stranded.drain(..).for_each(|attempt| self.ready.push_front(attempt));
+        }
+        self.start_workers();
     }
 
     /// Makes one call to the provider, if any is due: a retry first, else for a newly fetched job.
     pub(super) fn call_once(&mut self, provider: &mut Provider) -> bool {
         let now = self.now;
-        let Some((id, since, job)) = self.retry().or_else(|| self.fetch()) else { return false };
+        let Some((id, attempt)) = self.retry().or_else(|| self.fetch()) else { return false };
         let Err(retry_at) = provider.call(now, self.model.cost) else {
-            self.running.push(Reverse((now + job.takes, id, job)));
-            self.outcome.longest_wait = self.outcome.longest_wait.max(now - job.arrives);
-            self.outcome.waits.push(now - job.arrives);
-            self.outcome.late += usize::from(self.model.wait.is_some_and(|wait| now - job.arrives > wait));
+            let end = self.work + attempt.job.takes * WORK_PER_MILLI;
+            self.running.push(Reverse((end, id, Attempt { has_started: true, ..attempt })));
+            if !attempt.has_started {
+                let wait = now - attempt.job.arrives;
+                self.outcome.longest_wait = self.outcome.longest_wait.max(wait);
+                self.outcome.waits.push(wait);
+                self.outcome.late += usize::from(self.model.wait.is_some_and(|most| wait > most));
+            }
             return true;
         };
         self.outcome.refusals += 1;
         match self.model.on_refusal {
-            OnRefusal::Wait => self.blocked.push(Reverse((retry_at, job, id))),
+            OnRefusal::Wait => self.blocked.push(Reverse((retry_at, attempt, id))),
             OnRefusal::Defer => {
-                self.deferred.push(Reverse((retry_at, job)));
+                self.deferred.push(Reverse((retry_at, attempt)));
                 self.change(id, |worker| worker.jobs -= 1);
             }
             OnRefusal::Pause => {
-                self.ready.push_front((since, job));
+                self.ready.push_front(attempt);
                 self.wakes.push(Reverse(retry_at));
                 self.change(id, |worker| (worker.jobs, worker.paused_until) = (worker.jobs - 1, retry_at));
             }
@@ -215,22 +302,44 @@ impl Fleet {
         true
     }
 
-    fn retry(&mut self) -> Option<(u32, Millis, Job)> {
-        let Reverse((at, job, id)) = *self.blocked.peek().filter(|Reverse((at, ..))| *at <= self.now)?;
+    fn retry(&mut self) -> Option<(u32, Attempt)> {
+        let Reverse((_, attempt, id)) = *self.blocked.peek().filter(|Reverse((at, ..))| *at <= self.now)?;
         self.blocked.pop();
-        Some((id, at, job))
+        Some((id, attempt))
     }
 
-    fn fetch(&mut self) -> Option<(u32, Millis, Job)> {
-        let &(since, job) = self.ready.front()?;
-        let free =
-            |worker: &Worker| !worker.draining && worker.fetches_from() <= self.now && worker.jobs < self.model.slots;
+    fn fetch(&mut self) -> Option<(u32, Attempt)> {
+        let (now, Workers { slots, prefetch, .. }) = (self.now, self.model);
+        let is_free = |worker: &Worker| worker.fetches(now) && worker.jobs + worker.sleeping < slots;
+        if prefetch > 0 {
+            self.prefetch();
+            let worker = self.workers.iter_mut().find(|worker| is_free(worker) && !worker.prefetched.is_empty())?;
+            (worker.jobs, self.prefetched) = (worker.jobs + 1, self.prefetched - 1);
+            return Some((worker.id, worker.prefetched.pop_front()?));
+        }
+        self.ready.front()?;
         let rest = &self.workers[self.first_free..];
-        self.first_free += rest.iter().position(free).unwrap_or(rest.len());
+        self.first_free += rest.iter().position(is_free).unwrap_or(rest.len());
         let worker = self.workers.get_mut(self.first_free)?;
         worker.jobs += 1;
-        self.ready.pop_front();
-        Some((worker.id, since, job))
+        Some((worker.id, self.ready.pop_front()?))
+    }
+
+    /// Workers with room take the ready jobs in turns, whether or not they have a free slot.
+    fn prefetch(&mut self) {
+        let (now, most) = (self.now, (self.model.slots + self.model.prefetch) as usize);
+        while let Some(&attempt) = self.ready.front() {
+            let has_room =
+                |worker: &&mut Worker| worker.fetches(now) && worker.jobs as usize + worker.prefetched.len() < most;
+            let Some(worker) = self.workers.iter_mut().filter(has_room).min_by_key(|worker| worker.fetched_at) else {
+                return;
+            };
+            self.turns += 1;
+            worker.fetched_at = self.turns;
+            worker.prefetched.push_back(attempt);
+            self.prefetched += 1;
+            self.ready.pop_front();
+        }
     }
 
     fn change(&mut self, id: u32, change: impl FnOnce(&mut Worker)) {

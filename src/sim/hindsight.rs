@@ -6,7 +6,10 @@ use super::{
     run::{play, play_unless},
     signal::{Fixed, Signal},
 };
-use crate::{control::KeepBusy, model::Target};
+use crate::{
+    control::{KeepBusy, state::Decided},
+    model::Target,
+};
 
 /// Each target that is tried is this many times the one below, to the nearest whole number from 10 up.
 const STEP: f64 = 1.05;
@@ -42,7 +45,7 @@ fn cheapest(scenario: &Scenario, others: &[Fixed], index: usize) -> Option<Fixed
             let (fixed, mut all) = (Fixed { target, keep_busy }, others.to_vec());
             all[index] = fixed;
             let most = best.map_or(u64::MAX, |(cost, _)| (cost as f64 * COSTLY_FACTOR) as u64);
-            let has_lost = |world: &World| {
+            let has_lost = |world: &World, _: Option<&Decided>| {
                 let outcome = &world.fleets[index].outcome;
                 outcome.worker_millis > most || outcome.late * ONE_LATE_IN > jobs
             };

@@ -4,6 +4,7 @@ mod arrivals;
 mod chart;
 mod fleet;
 mod hindsight;
+mod incidents;
 mod jobs;
 mod outcome;
 mod platform;
@@ -12,7 +13,11 @@ mod recording;
 mod run;
 mod scenario;
 mod signal;
+#[cfg(test)]
+mod tests;
 mod trace;
+mod view;
+mod worker;
 mod world;
 
 pub use chart::svg;

@@ -2,31 +2,12 @@
 
 use std::collections::VecDeque;
 
-use super::Millis;
-use crate::control::platform_replicas;
+use super::{Millis, millis};
+use crate::control::{Platform, PlatformKind, platform_replicas};
 
-/// The HPA's scale-down window and KEDA's cooldown, by default; Container Apps has the same.
-const WINDOW: Millis = 300_000;
+/// KEDA's defaults; Container Apps has the same.
+const COOLDOWN: Millis = 300_000;
 const KEDA_POLL: Millis = 30_000;
-const LOCAL_STOP_EVERY: Millis = 20_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Platform {
-    Hpa,
-    ContainerApps,
-    /// A plain supervisor: grows at once, and stops one worker at a time.
-    Local,
-}
-
-impl Platform {
-    pub fn poll_period(self) -> Millis {
-        match self {
-            Self::Hpa => 15_000,
-            Self::ContainerApps => KEDA_POLL,
-            Self::Local => 2000,
-        }
-    }
-}
 
 /// What a scaler tells the platform.
 #[derive(Clone, Copy, Debug)]
@@ -50,7 +31,8 @@ pub struct Scaler {
 }
 
 impl Scaler {
-    pub fn new(platform: Platform, min: u32, max: u32) -> Self {
+    pub fn new(platform: Platform) -> Self {
+        let (min, max) = (platform.min_replicas.unwrap_or(0), platform.max_replicas.unwrap_or(u32::MAX));
         Self { platform, min, max: max.max(min), recommendations: VecDeque::new(), active_at: 0, needed_at: 0 }
     }
 
@@ -62,7 +44,7 @@ impl Scaler {
     pub(super) fn next(&mut self, now: Millis, current: u32, answer: Answer) -> u32 {
         let (metric, target) = ((answer.metric * 1000.0).round(), (answer.target * 1000.0).round());
         let asked = platform_replicas(metric, target, answer.ready_pods.map_or(1.0, f64::from)) as u32;
-        if self.platform == Platform::Local {
+        if self.platform.kind == PlatformKind::Direct {
             return self.local(now, current, if answer.active { asked } else { 0 });
         }
 
@@ -74,22 +56,26 @@ impl Scaler {
         if current == 0 {
             return u32::from(polls && answer.active);
         }
-        if self.min == 0 && polls && now - self.active_at >= WINDOW {
+        if self.min == 0 && polls && now - self.active_at >= COOLDOWN {
             self.recommendations.clear();
             return 0;
         }
 
+        let window = millis(self.platform.window_seconds());
         let usage = if answer.ready_pods.is_some() { metric / target } else { metric / (target * f64::from(current)) };
-        let tolerated = self.platform == Platform::Hpa && (1.0 - usage).abs() <= 0.1;
+        let tolerated = self.platform.kind == PlatformKind::Hpa && (1.0 - usage).abs() <= 0.1;
         self.recommendations.push_back((now, if tolerated { current } else { asked }));
-        while self.recommendations.pop_front_if(|(at, _)| now - *at > WINDOW).is_some() {}
-        let stabilized = self.recommendations.iter().map(|(_, replicas)| *replicas).max().unwrap_or(current);
-        stabilized.min(current.saturating_mul(2).max(4)).clamp(self.min.max(1), self.max.max(1))
+        while self.recommendations.pop_front_if(|(at, _)| now - *at > window).is_some() {}
+        let highest = self.recommendations.iter().map(|(_, replicas)| *replicas).max().unwrap_or(current);
+        let latest = self.recommendations.back().map_or(current, |(_, replicas)| *replicas);
+        let stabilized = if self.platform.chases_peak() { highest } else { highest.min(current.max(latest)) };
+        stabilized.min(self.platform.grown(current.into()) as u32).clamp(self.min.max(1), self.max.max(1))
     }
 
+    /// A plain supervisor grows at once, and stops one worker in each window.
     fn local(&mut self, now: Millis, current: u32, asked: u32) -> u32 {
         let wanted = asked.clamp(self.min, self.max);
-        if wanted < current && now - self.needed_at < LOCAL_STOP_EVERY {
+        if wanted < current && now - self.needed_at < millis(self.platform.window_seconds()) {
             return current;
         }
         self.needed_at = now;
@@ -103,7 +89,8 @@ mod tests {
 
     /// The replicas after each poll, at a target of 8.
     fn path(min: u32, start: u32, metrics: &[f64]) -> Vec<u32> {
-        let mut scaler = Scaler::new(Platform::Hpa, min, 50);
+        let mut scaler =
+            Scaler::new(Platform { min_replicas: Some(min), max_replicas: Some(50), ..Platform::default() });
         let answer = |current: &mut u32, (metric, index): (&f64, u64)| {
             *current = scaler.next_average(index * 15_000, *current, *metric, 8.0, *metric > 0.0);
             Some(*current)
@@ -127,7 +114,7 @@ mod tests {
     #[test]
     fn under_value_the_hpa_multiplies_by_the_ready_pods() {
         let next = |current, metric, pods| {
-            Scaler::new(Platform::Hpa, 1, 100).next(
+            Scaler::new(Platform { min_replicas: Some(1), ..Platform::default() }).next(
                 15_000,
                 current,
                 Answer { metric, target: 15.0, ready_pods: Some(pods), active: true },

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     config::Recorded,
-    control::Meter,
+    control::{Conditions, Estimator, Interval, Policy},
     model::{Reading, quote},
 };
 
@@ -17,8 +17,6 @@ const MIN_SPAN_SECONDS: f64 = 60.0;
 const MIN_SPAN_JOBS: f64 = 100.0;
 /// With fewer completions in all, the recording gives no job time.
 const FEWEST: f64 = 10.0;
-/// Lines further apart than this many seconds say nothing of the time between.
-const GAP: f64 = 180.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Options<'a> {
@@ -117,25 +115,29 @@ fn backlog(reading: &Reading) -> f64 {
     reading.waiting() + reading.running.unwrap_or(0.0)
 }
 
-/// With the job time that the meter ends on, which may come from the store's own durations.
+/// With the job time that the estimator ends on, which may come from the store's own durations.
 fn spans(lines: &[Recorded], notes: &mut Vec<String>) -> (Vec<Span>, Option<f64>) {
-    let (mut meter, mut spans, mut last, mut missing) = (Meter::default(), Vec::new(), &lines[0], 0.0);
+    let (mut estimator, mut spans, mut last, mut missing) = (Estimator::default(), Vec::new(), &lines[0], 0.0);
+    let policy = &Policy::default();
     for line in lines {
         let growth = backlog(&line.reading) - backlog(&last.reading);
-        if let Some(interval) = meter.observe(line.at, &line.reading, line.reading.running.unwrap_or(0.0), None) {
-            let (seconds, slot_seconds, finished) = (interval.seconds, interval.slot_seconds, interval.finished);
+        let conditions = Conditions { policy, platform: &line.platform, throttled: false };
+        if let Some(Interval { seconds, slot_seconds, finished }) =
+            estimator.observe(line.at, &line.reading, conditions)
+        {
+            let slot_seconds = if line.reading.running.is_some() { slot_seconds } else { 0.0 };
             let worker_seconds = line.reading.ready_workers.map(|workers| f64::from(workers) * seconds);
             spans.push(Span { seconds, slot_seconds, growth, finished, worker_seconds });
             last = line;
-        } else if line.at - last.at >= GAP {
+        } else if line.at - last.at >= 1.0 {
             missing += line.at - last.at;
             last = line;
         }
     }
     if missing > 0.0 {
-        notes.push(format!("Gaps of 3 minutes or more between readings are left out, {missing:.0} s in all."));
+        notes.push(format!("Gaps between readings are left out, {missing:.0} s in all."));
     }
-    (spans, meter.measured().job_seconds)
+    (spans, estimator.estimate(policy).measured_job_seconds())
 }
 
 /// Slot-seconds and completions, where the completions were counted.

@@ -3,12 +3,14 @@
 use std::rc::Rc;
 
 use super::{
-    Millis, Outcome, Scaler, Scenario, World, hindsight, millis,
+    Millis, Outcome, Scaler, Scenario, World, hindsight,
+    incidents::Fault,
+    millis,
     scenario::{HandSet, Load},
     signal::{Jobweir, Signal},
 };
 use crate::{
-    control::{Ceiling, RateLimit, SAMPLE_SECONDS},
+    control::{Ceiling, Platform, RateLimit, SAMPLE_SECONDS, SIZING_SECONDS, state::Decided},
     model::Limit,
 };
 
@@ -64,23 +66,29 @@ impl Run {
 }
 
 pub(super) fn play(scenario: &Scenario, signal: Signal) -> Run {
-    play_unless(scenario, signal, |_| false)
+    play_unless(scenario, signal, |_, _| false)
 }
 
-/// Until the last job is done, or `gives_up`. The idle fleet's scale-down after that is left out, which flatters the
+/// `gives_up` sees each step, with jobweir's decision for the first workload.
+///
+/// It runs until the last job is done. The idle fleet's scale-down after that is left out, which flatters the
 /// larger fleets, except under a wait target: there a fleet that was too large is what is being measured.
-pub(super) fn play_unless(scenario: &Scenario, signal: Signal, gives_up: impl Fn(&World) -> bool) -> Run {
+pub(super) fn play_unless(
+    scenario: &Scenario,
+    signal: Signal,
+    mut gives_up: impl FnMut(&World, Option<&Decided>) -> bool,
+) -> Run {
     let scaler = |(index, load): (usize, &Load)| match &signal {
-        Signal::HandSet(most) => Scaler::new(scenario.platform, load.min_replicas, most[index]),
-        _ => scenario.scaler(load),
+        Signal::HandSet(most) => Scaler::new(Platform { max_replicas: Some(most[index]), ..load.platform }),
+        _ => load.scaler(),
     };
     let mut scalers: Vec<_> = scenario.loads.iter().enumerate().map(scaler).collect();
-    let (mut world, mut series) = (scenario.world(), Vec::new());
+    let (mut world, mut series, mut latest) = (scenario.world(), Vec::new(), None);
     let mut jobweir = Jobweir::new(scenario, &signal);
-    let poll_period = scenario.platform.poll_period();
+    let poll_period = scenario.poll_period();
     let step = match &jobweir {
-        Some(_) if signal == Signal::Jobweir && scenario.has_wait_target() => millis(SAMPLE_SECONDS).min(poll_period),
         Some(_) if scenario.quota == Some(RateLimit::Auto) => millis(SAMPLE_SECONDS),
+        Some(_) if signal == Signal::Jobweir && scenario.has_wait_target() => millis(SIZING_SECONDS),
         _ => poll_period,
     };
     let last_arrival =
@@ -92,30 +100,45 @@ pub(super) fn play_unless(scenario: &Scenario, signal: Signal, gives_up: impl Fn
         world.is_done() && longest_wait.is_none_or(|wait| world.now >= last_arrival + wait + SETTLING && at_rest())
     };
 
-    while !has_settled(&world) && world.now < last_arrival + longest_wait.unwrap_or(0) + PATIENCE && !gives_up(&world) {
-        let now = world.now + step;
+    while !has_settled(&world)
+        && world.now < last_arrival + longest_wait.unwrap_or(0) + PATIENCE
+        && !gives_up(&world, latest.as_deref())
+    {
+        // As under `serve`, a call brings a reading of its own, and the next one is a period after that.
+        let now = (world.now + step).min((world.now + 1).next_multiple_of(poll_period));
         if let Some(jobweir) = &mut jobweir
             && scenario.restarts.iter().any(|at| (world.now..now).contains(at))
         {
             jobweir.restart();
         }
         world.run_until(now);
-        let readings: Vec<_> = world.fleets.iter().map(super::fleet::Fleet::reading).collect();
-        let own = jobweir.as_mut().map(|jobweir| jobweir.answers(scenario, &world, &readings, now));
+        let own = jobweir.as_mut().map(|jobweir| jobweir.answers(scenario, &world));
+        latest = own.as_ref().and_then(|own| Some(own[0].as_ref()?.1.clone()));
         if !now.is_multiple_of(poll_period) {
             continue;
         }
+        let readings: Vec<_> = world.fleets.iter().map(super::fleet::Fleet::reading).collect();
         for (index, fleet) in world.fleets.iter_mut().enumerate() {
-            let answer =
-                own.as_ref().map_or_else(|| signal.plain(scenario, index, &readings[index], now), |own| own[index].0);
-            fleet.scale_to(scalers[index].next(now, fleet.replicas(), answer));
+            let answer = match &own {
+                Some(own) => own[index].as_ref().map(|(answer, _)| *answer),
+                None => (!fleet.has(Fault::NoReadings)).then(|| signal.plain(scenario, index, &readings[index], now)),
+            };
+            // Without a metric, the platform leaves the fleet as it is.
+            if let Some(answer) = answer {
+                fleet.scale_to(scalers[index].next(now, fleet.replicas(), answer));
+            }
         }
         series.push(Point {
             at: now,
             workers: world.fleets.iter().map(super::fleet::Fleet::replicas).sum(),
-            backlog: readings.iter().map(|reading| reading.ready + reading.running.unwrap_or(0.0)).sum(),
+            backlog: readings.iter().map(|reading| reading.waiting() + reading.running.unwrap_or(0.0)).sum(),
             oldest_wait: readings.iter().filter_map(|reading| reading.oldest_ready_seconds).fold(0.0, f64::max),
-            ceiling: own.map(|own| own.iter().fold(0, |sum: u32, (_, ceiling)| sum.saturating_add(*ceiling))),
+            ceiling: own
+                .iter()
+                .flatten()
+                .flatten()
+                .map(|(_, decided)| decided.decision.ceiling.workers)
+                .reduce(u32::saturating_add),
         });
     }
     let outcome = |fleet: super::fleet::Fleet| Rc::new(Outcome { unfinished: fleet.jobs_left(), ..fleet.outcome });

@@ -5,17 +5,19 @@ use std::path::Path;
 use super::{
     Millis, Scaler, World,
     arrivals::LONGEST,
-    fleet::{Fleet, Job, OnRefusal, Workers},
+    fleet::{Fleet, Job},
+    incidents::Incidents,
     jobs,
     jobs::Traffic,
     millis,
-    platform::Platform,
     provider::{Limiter, Provider},
     seconds,
+    view::View,
+    worker::{OnRefusal, Workers},
 };
 use crate::{
     config::{Keys, KindTraits, Metadata, WorkloadSettings},
-    control::{RateLimit, Use},
+    control::{Platform, PlatformKind, RateLimit, Use},
     model::{Count, NonNegative, Positive, Problems, Rate},
 };
 
@@ -27,6 +29,8 @@ pub const BUILT_IN: [(&str, &str); 5] = [
     ("wait", include_str!("scenarios/wait.yaml")),
 ];
 
+/// How often the platform `local` stops a worker.
+const LOCAL_STOP_SECONDS: f64 = 20.0;
 /// The one provider and platform are set at the top only.
 const WORLD_KEYS: [&str; 8] =
     ["version", "platform", "provider", "providerRate", "providerLiftedAt", "strayRefusalAt", "live", "restartAt"];
@@ -57,7 +61,7 @@ pub(super) enum HandSet {
 }
 
 pub struct Scenario {
-    pub platform: Platform,
+    platform: PlatformKind,
     pub(super) provider: Provider,
     pub(super) provider_rate: Option<Rate>,
     /// What jobweir is told; all workloads share it.
@@ -76,6 +80,10 @@ pub struct Load {
     /// What the reader of the results should know of the jobs.
     pub notes: Vec<String>,
     pub(super) workers: Workers,
+    incidents: Incidents,
+    pub(super) view: View,
+    /// As it really is. jobweir is told only what the keys and the view show.
+    pub(super) platform: Platform,
     pub min_replicas: u32,
     pub max_replicas: u32,
     pub(super) hand_set: HandSet,
@@ -88,13 +96,16 @@ impl Scenario {
         let mut keys =
             Keys::new(top.extract_if(.., |key, _| WORLD_KEYS.contains(&key.as_str()) || key == "rateLimit").collect());
         keys.choice("version", &[("1", ())]);
-        let platforms =
-            [("hpa", Platform::Hpa), ("containerApps", Platform::ContainerApps), ("local", Platform::Local)];
+        let platforms = [
+            ("hpa", PlatformKind::Hpa),
+            ("containerApps", PlatformKind::ContainerApps),
+            ("local", PlatformKind::Direct),
+        ];
         let quota = keys.parse("rateLimit");
         let provider_rate =
             keys.parse("providerRate").or(if let Some(RateLimit::Declared(rate)) = quota { Some(rate) } else { None });
         let mut scenario = Self {
-            platform: keys.choice("platform", &platforms).unwrap_or(Platform::Hpa),
+            platform: keys.choice("platform", &platforms).unwrap_or_default(),
             provider: provider(&mut keys, provider_rate),
             provider_rate,
             quota,
@@ -110,7 +121,7 @@ impl Scenario {
             if matches!(quota, Some(RateLimit::Declared(_))) {
                 keys.require("jobSeconds", "the unthrottled seconds of one job");
             }
-            let load = Load::parse(name, scenario.loads.len(), &mut keys, folder);
+            let load = Load::parse(name, &scenario, &mut keys, folder);
             if provider_rate.is_some_and(|rate| rate.amount().get() < load.workers.cost) {
                 keys.problem("costPerJob is more than the provider allows in a period, so no job could run: lower it");
             }
@@ -129,12 +140,14 @@ impl Scenario {
     }
 
     pub fn world(&self) -> World {
-        let fleet = |load: &Load| Fleet::new(load.jobs.iter().copied(), load.workers, load.min_replicas);
+        let fleet = |load: &Load| {
+            Fleet::new(load.jobs.iter().copied(), load.workers, load.incidents.clone(), load.min_replicas)
+        };
         World { now: 0, fleets: self.loads.iter().map(fleet).collect(), provider: self.provider.clone() }
     }
 
-    pub fn scaler(&self, load: &Load) -> Scaler {
-        Scaler::new(self.platform, load.min_replicas, load.max_replicas)
+    pub fn poll_period(&self) -> Millis {
+        millis(Platform { kind: self.platform, ..Platform::default() }.sync_seconds())
     }
 }
 
@@ -170,11 +183,15 @@ fn provider(keys: &mut Keys, rate: Option<Rate>) -> Provider {
 }
 
 impl Load {
+    pub fn scaler(&self) -> Scaler {
+        Scaler::new(self.platform)
+    }
+
     pub fn cold_start(&self) -> Millis {
         self.workers.cold_start
     }
 
-    fn parse(name: String, index: usize, keys: &mut Keys, folder: &Path) -> Self {
+    fn parse(name: String, scenario: &Scenario, keys: &mut Keys, folder: &Path) -> Self {
         keys.suggest(&WORLD_KEYS);
         for key in NOT_MODELLED
             .iter()
@@ -208,8 +225,11 @@ impl Load {
             settings.policy.startup_seconds = NonNegative::of(seconds(cold_start));
         }
         let refusals = [("wait", OnRefusal::Wait), ("defer", OnRefusal::Defer), ("pause", OnRefusal::Pause)];
+        let slots = keys.parse("trueConcurrency").unwrap_or(settings.policy.concurrency).get();
         let workers = Workers {
-            slots: settings.policy.concurrency.get(),
+            slots,
+            prefetch: replicas(keys, "prefetchMultiplier", 0).saturating_mul(slots).min(1_000_000),
+            pause: time(keys, "pauseSeconds").unwrap_or(0).min(LONGEST),
             cold_start,
             wait,
             cost: cost.get(),
@@ -230,9 +250,37 @@ impl Load {
                 |count| HandSet::Workers(count.get()),
             ),
         };
-        let Traffic { jobs, notes } = jobs::parse(keys, &settings.policy, index, folder);
+        let Traffic { jobs, notes } = jobs::parse(keys, &settings.policy, scenario.loads.len(), folder);
         let age_target = keys.parse("ageTargetSeconds").unwrap_or(Positive::of(5.0));
-        Self { name, settings, jobs, notes, workers, min_replicas, max_replicas, hand_set, age_target }
+        let incidents = keys.text("incidents").and_then(|text| {
+            Incidents::parse(&text).map_err(|expected| keys.reject("incidents", &text, expected)).ok()
+        });
+        let declared = &mut settings.policy.platform;
+        declared.kind = scenario.platform;
+        if declared.kind == PlatformKind::Direct {
+            declared.scale_down_seconds.get_or_insert(LOCAL_STOP_SECONDS);
+        }
+        let platform = Platform {
+            min_replicas: Some(min_replicas),
+            max_replicas: Some(max_replicas),
+            scale_down_seconds: time(keys, "trueScaleDownSeconds").map(seconds).or(declared.scale_down_seconds),
+            ..*declared
+        };
+        let (incidents, view) = (incidents.unwrap_or_default(), View::parse(keys));
+        Self {
+            name,
+            settings,
+            jobs,
+            notes,
+            workers,
+            incidents,
+            view,
+            platform,
+            min_replicas,
+            max_replicas,
+            hand_set,
+            age_target,
+        }
     }
 }
 

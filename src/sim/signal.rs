@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Millis, Scenario, World, platform::Answer, scenario::Load, seconds};
+use super::{Millis, Scenario, World, platform::Answer, scenario::Load, seconds, view::Hidden};
 use crate::{
     control::{
-        KeepBusy, Live, Member, MetricType, Policy, Quota, RateLimit, Size, allot,
-        state::{Context, State, Workers},
+        KeepBusy, Live, Member, MetricType, Platform, Policy, Quota, RateLimit, Size, allot,
+        state::{Context, Decided, State},
     },
     model::{Figure, Reading, Target},
 };
@@ -98,7 +98,7 @@ impl Signal {
     pub(super) fn plain(&self, scenario: &Scenario, index: usize, reading: &Reading, now: Millis) -> Answer {
         let load = &scenario.loads[index];
         let (per_worker, slots) = (load.settings.policy.target.get(), f64::from(load.workers.slots));
-        let backlog = reading.ready + reading.running.unwrap_or(0.0);
+        let backlog = reading.waiting() + reading.running.unwrap_or(0.0);
         let (metric, target) = match self {
             Self::AllQueued => (reading.ready + reading.deferred.unwrap_or(0.0), per_worker),
             Self::QueueAge => (reading.oldest_ready_seconds.unwrap_or(0.0), load.age_target.get()),
@@ -150,14 +150,12 @@ impl Jobweir {
         self.states.fill(State::default());
     }
 
-    /// Each workload's answer, and its ceiling.
-    pub fn answers(
-        &mut self,
-        scenario: &Scenario,
-        world: &World,
-        readings: &[Reading],
-        now: Millis,
-    ) -> Vec<(Answer, u32)> {
+    /// Each workload's answer and decision, if its store can be read.
+    pub fn answers(&mut self, scenario: &Scenario, world: &World) -> Vec<Option<(Answer, Arc<Decided>)>> {
+        let read = |(index, load): (usize, &Load)| {
+            load.view.reading(&world.fleets[index], self.states[index].horizon(&self.policies[index])).map(Arc::new)
+        };
+        let (now, readings): (_, Vec<_>) = (world.now, scenario.loads.iter().enumerate().map(read).collect());
         let published = world.provider.published(now);
         let learns = scenario.quota == Some(RateLimit::Auto);
         let live = Live {
@@ -165,29 +163,26 @@ impl Jobweir {
             throttled_seconds: published.throttled_seconds.filter(|_| scenario.live || learns),
         };
         let quota = scenario.quota.map(|rate| Quota { name: "provider".into(), size: Size::Rate(rate), live });
-        let members: Vec<_> = (scenario.loads.iter().zip(readings).zip(self.policies.iter().zip(&self.states)))
+        let members: Vec<_> = (scenario.loads.iter().zip(&readings).zip(self.policies.iter().zip(&self.states)))
             .map(|((Load { settings, .. }, reading), (policy, state))| Member {
                 policy,
                 uses: &settings.quotas,
                 weight: settings.quota_weight,
-                reading: Some(reading),
+                reading: reading.as_deref(),
                 learned: state.learned(policy),
             })
             .collect();
 
-        let mut answers = Vec::new();
-        for (index, allowances) in allot(quota.as_slice(), &members).iter().enumerate() {
-            let (policy, reading) = (members[index].policy, &readings[index]);
-            let context = Context { policy, allowances, learns, workers: Workers::Store };
-            let decision = &self.states[index].step(Arc::new(reading.clone()), seconds(now), context).decision;
-            let answer = Answer {
-                metric: decision.metric(policy, reading.ready_workers).map_or(0.0, |metric| metric.value),
-                target: policy.target.get(),
-                ready_pods: reading.ready_workers.filter(|_| policy.metric_type == MetricType::Value),
-                active: decision.active,
-            };
-            answers.push((answer, decision.ceiling.workers));
-        }
-        answers
+        let answer = |(index, allowances): (usize, Vec<_>)| {
+            let (load, policy, reading) = (&scenario.loads[index], members[index].policy, readings[index].clone()?);
+            let observed = Platform { replicas: Some(world.fleets[index].replicas()), ..load.platform };
+            let platform = if load.view.shows(Hidden::Replicas) { observed } else { policy.platform };
+            let ready_pods = (policy.metric_type == MetricType::Value).then(|| world.fleets[index].ready_workers());
+            let context = Context { policy, allowances: &allowances, learns, platform };
+            let decided = self.states[index].step(reading, seconds(now), context);
+            let metric = decided.decision.metric(policy, ready_pods)?.value;
+            Some((Answer { metric, target: policy.target.get(), ready_pods, active: decided.decision.active }, decided))
+        };
+        allot(quota.as_slice(), &members).into_iter().enumerate().map(answer).collect()
     }
 }

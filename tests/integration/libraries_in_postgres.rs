@@ -79,6 +79,12 @@ fn oban_for_elixir_measures_a_large_table_only_with_an_index() {
     fixture.measures(None, None);
     fixture.sql("CREATE INDEX ON oban_jobs (completed_at) WHERE state = 'completed'");
     fixture.measures(Some(2), Some(6));
+    fixture.sql(&format!(
+        "INSERT INTO oban_jobs (state, queue, attempted_at, scheduled_at)
+         SELECT state::oban_job_state, queue, ended, ended FROM {}, unnest(ARRAY['retryable', 'discarded']) state",
+        ended(UTC)
+    ));
+    fixture.measures(Some(6), Some(18));
 }
 
 #[test]
@@ -104,6 +110,12 @@ fn river_defers_paused_queues_and_measures() {
         ended("now()")
     ));
     fixture.measures(Some(2), Some(6));
+    fixture.sql(&format!(
+        "INSERT INTO river_job (state, queue, priority, attempted_at, scheduled_at)
+         SELECT 'retryable', queue, 1, ended, now() + '1 min' FROM {}",
+        ended("now()")
+    ));
+    fixture.measures(Some(4), Some(12));
 }
 
 #[test]
@@ -126,10 +138,20 @@ fn good_job_reads_every_queue_honours_pauses_and_measures() {
     fixture.sql("DELETE FROM good_jobs WHERE finished_at IS NOT NULL");
     fixture.measures(None, None);
     fixture.sql(&format!(
+        "INSERT INTO good_jobs (queue_name, cron_key, finished_at) VALUES ('default', 'x', {UTC} - '1 h'::interval)"
+    ));
+    fixture.measures(None, None);
+    fixture.sql(&format!(
         "INSERT INTO good_jobs (queue_name, performed_at, finished_at) SELECT queue, ended - interval '3 s', ended FROM {}",
         ended(UTC)
     ));
     fixture.measures(Some(2), Some(6));
+    fixture.sql(&format!(
+        "INSERT INTO good_jobs (queue_name, error, updated_at, scheduled_at)
+         SELECT queue, 'failed', ended, ended + '1 h' FROM {}",
+        ended(UTC)
+    ));
+    fixture.measures(Some(4), Some(12));
 }
 
 #[test]
@@ -148,6 +170,13 @@ fn airflow_3_4_leaves_out_earlier_attempts_and_other_executors() {
     fixture.counts("", [3, 5, 27]);
     fixture.sql("UPDATE task_instance SET executor = 'some.module.' || executor");
     fixture.counts("executors=KubernetesExecutor", [8, 6, 0]);
+    // The second was deferred for an hour, and queued again.
+    fixture.sql(
+        "INSERT INTO task_instance (state, queue, queued_dttm, start_date, end_date, last_heartbeat_at)
+         SELECT 'success', 'default', now() - '9 s'::interval, now() - ran, now(), now()
+         FROM unnest('{4 s, 1 h}'::interval[]) ran",
+    );
+    fixture.measures(Some(2), Some(8));
 }
 
 /// Gives the queues `mail`, `maps` and `bulk` 2, 3 and 4 jobs, and finds them again.

@@ -154,6 +154,33 @@ fn bullmq_is_measured_without_metrics_or_kept_jobs_and_large_results_are_not_fet
     assert!(watch.proxy.bytes_from_server() < 1_000_000, "{} bytes", watch.proxy.bytes_from_server());
 }
 
+#[test]
+fn each_failed_attempt_of_a_bullmq_job_is_a_completion() {
+    let redis = Redis::start();
+    let bull = |arguments: &str| {
+        let mut library = libraries::node("bullmq_driver.mjs");
+        library.arg("6");
+        redis.driven_by(library, arguments)
+    };
+    run(&mut bull("q doomed 10"), "");
+    let watch = Watch::redis(&redis, &[("q", &format!("kind=bullmq; queues=q; {WAIT}"))]);
+    let _worker = Process::spawn(&mut bull("q fail"));
+    eventually("every job has failed", || redis.eval("return redis.call('ZCARD', 'bull:q:failed')") == 10);
+    watch.poll(2);
+    assert_has(&watch.status("q")["reading"], json!({"ready": 0, "completed": 30}));
+}
+
+#[test]
+fn celery_workers_that_send_no_heartbeat_are_scaled_on_the_backlog() {
+    let redis = Redis::start();
+    run(&mut celery(&redis, &format!("timed 100 {TIMES}")), "");
+    let worker = Process::spawn(&mut celery(&redis, "work silent@pod --concurrency=4 --without-heartbeat"));
+    worker.wait_for("ready.");
+    let watch = Watch::redis(&redis, &[("silent", &format!("kind=celery; concurrency=4; {WAIT}"))]);
+    eventually("the fleet grows", || watch.status("silent")["desiredWorkers"].as_u64() > Some(50));
+    assert_mentions(watch.status("silent"), &["follows the backlog"]);
+}
+
 const TABLE: &str = "
     CREATE TABLE jobs (id serial PRIMARY KEY, state text NOT NULL DEFAULT 'queued', seconds float8,
                        run_after timestamptz NOT NULL DEFAULT now(), started timestamptz, finished timestamptz);
@@ -214,6 +241,7 @@ fn workers_start_ahead_of_scheduled_jobs_only_with_a_wait_target() {
     let status = watch.status("soon");
     println!("{} workers for 5,000 jobs", status["desiredWorkers"]);
     assert!(status["active"] == true && status["desiredWorkers"].as_u64() >= Some(20), "{status:#}");
+    assert_eq!(explain(&store.url(), &soon)["desiredWorkers"], status["desiredWorkers"]);
     for name in ["later", "plain"] {
         assert_has(&watch.status(name), json!({"active": false, "desiredWorkers": 0}));
     }

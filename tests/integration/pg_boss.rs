@@ -37,7 +37,7 @@ fn jobs_are_followed_from_the_queue_to_a_killed_worker_and_a_pause() {
         r#"send mail 11 {"startAfter":3600}"#,
     ];
     run(&mut driver(&postgres, &steps), "");
-    let reading = json!({"ready": 8, "deferred": 14, "running": 0, "completed": 25, "readyWorkers": 0});
+    let reading = json!({"ready": 8, "deferred": 14, "running": 0, "completed": 28, "readyWorkers": 0});
     let decision = read(&postgres, "mail");
     assert_has(&decision, json!({"reading": reading, "active": true, "warnings": []}));
     assert!(decision["reading"]["oldestReadySeconds"].is_number());

@@ -70,6 +70,25 @@ fn a_wait_that_cannot_be_met_names_its_cause() {
 }
 
 #[test]
+fn the_platform_of_a_line_comes_before_the_keys() {
+    let line =
+        r#"{"at": 0, "reading": {"ready": 9}, "platform": {"replicas": 3, "maxReplicas": 8, "minReplicas": null}}"#;
+    let expected = json!({"replicas": 3, "minReplicas": null, "maxReplicas": 8, "scaleDownSeconds": 60});
+    assert_eq!(replay("scaleDownSeconds=60", line).unwrap()[0]["platform"], expected);
+    let own = line.replace("minReplicas\": null", "scaleDownSeconds\": 0");
+    assert_eq!(replay("scaleDownSeconds=60", &own).unwrap()[0]["platform"]["scaleDownSeconds"], 0);
+    assert_mentions(replay("", &line.replace('3', "-3")).unwrap_err(), &["line 1", "replicas must be"]);
+    assert_mentions(replay("platform=nomad", "").unwrap_err(), &["platform", "scaledJob"]);
+}
+
+#[test]
+fn old_jobs_with_no_worker_have_no_forecast() {
+    let line = r#"{"at": 0, "reading": {"ready": 16, "running": 0, "readyWorkers": 0, "oldestReadySeconds": 600}}"#;
+    let decision = &replay("jobSeconds=2 concurrency=4", line).unwrap()[0];
+    assert_has(&decision["forecast"], json!({"waitSeconds": null, "capacityPerSecond": null}));
+}
+
+#[test]
 fn a_saved_recording_reads_as_a_clean_one_and_a_bad_one_names_its_line() {
     let good = r#"{"at": 10, "workload": "a", "reading": {"ready": 3}}"#;
     assert_eq!(replay("", &format!("\u{feff}{good}\r\n\r\n")), replay("", good));

@@ -55,6 +55,12 @@ const actions = {
     work((job) => new Promise((done) => setTimeout(done, job.data.seconds * 1000, "x".repeat(resultBytes))), {
       concurrency: Number(concurrency),
     }),
+  // Each of these jobs fails three times, half of them with a pause before each retry.
+  async doomed(count) {
+    await add(count / 2, { attempts: 3 });
+    await add(count / 2, { attempts: 3, backoff: 200 });
+  },
+  fail: () => work(() => Promise.reject(new Error("failed")), { metrics: { maxDataPoints: 10 } }),
   finish: () => work(async () => {}, { stalledInterval: 200, metrics: { maxDataPoints: 10 } }),
 };
 

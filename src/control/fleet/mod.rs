@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use holders::{Heard, Holders};
 pub use set::{Set, State, Vm};
 
+use super::{Platform, PlatformKind};
 use crate::model::Reading;
 
 /// A worker that falls silent over a job may be finishing it: Celery's sends no heartbeat in a warm shutdown.
@@ -22,6 +23,19 @@ pub struct Rules {
     pub min_workers: u32,
     pub idle_seconds: f64,
     pub retire: Retire,
+}
+
+impl Rules {
+    /// The fleet as a platform. It starts VMs as soon as they are asked for, and keeps them until they have been idle.
+    pub fn platform(self, set: Option<&Set>) -> Platform {
+        Platform {
+            kind: PlatformKind::Direct,
+            replicas: set.map(|set| set.count(|vm| matches!(vm.state, State::Starting | State::Running))),
+            min_replicas: Some(self.min_workers),
+            scale_down_seconds: Some(self.idle_seconds),
+            ..Platform::default()
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

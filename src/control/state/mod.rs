@@ -10,10 +10,10 @@ use std::sync::Arc;
 
 use crate::{
     control::{
-        Allowance, Deadline, Decision, History, Inputs, Learned, Learner, Line, Measured, Meter, Need, Observation,
-        Policy, SAMPLE_SECONDS, Sample, Sizer, ThrottleHold, decide,
+        Allowance, Conditions, Deadline, Decision, Estimate, Estimator, History, Inputs, Interval, Learned, Learner,
+        Line, Observation, Plan, Platform, Policy, RateLimit, Sample, Situation, ThrottleHold, decide, plan,
     },
-    model::{Cause, Positive, ReadError, Reading},
+    model::{Cause, ReadError, Reading},
 };
 
 #[derive(Clone, Default)]
@@ -26,9 +26,7 @@ pub struct State {
     ended: Option<f64>,
     learner: Learner,
     throttle_hold: ThrottleHold,
-    observed: Option<f64>,
-    meter: Meter,
-    sizer: Sizer,
+    estimator: Estimator,
     history: Arc<History>,
 }
 
@@ -39,7 +37,15 @@ pub struct Context<'a> {
     pub allowances: &'a [Allowance],
     /// Whether there is a rate to learn.
     pub learns: bool,
-    pub workers: Workers,
+    /// As observed, with the gaps filled from the keys.
+    pub platform: Platform,
+}
+
+impl<'a> Context<'a> {
+    /// A workload that shares no quota, on the platform that its keys declare.
+    pub fn of(policy: &'a Policy) -> Self {
+        Self { policy, allowances: &[], learns: policy.rate_limit == Some(RateLimit::Auto), platform: policy.platform }
+    }
 }
 
 /// Who counts a workload's workers, for admission and the forecast.
@@ -58,22 +64,26 @@ pub struct Decided {
     pub allowances: Vec<Allowance>,
     pub learned: Option<Learned>,
     pub found_slots: Option<f64>,
-    pub measured: Measured,
-    pub need: Option<Need>,
+    learns: bool,
+    pub platform: Platform,
+    pub estimate: Estimate,
+    pub plan: Option<Plan>,
     pub decision: Decision,
 }
 
 impl Decided {
     pub fn inputs(&self) -> Inputs<'_> {
-        let Self { reading, allowances, learned, found_slots, measured, need, .. } = self;
+        let Self { reading, allowances, learned, found_slots, learns, platform, estimate, plan, .. } = self;
         Inputs {
             reading,
             ready_workers: reading.ready_workers,
             allowances,
             learned: *learned,
             found_slots: *found_slots,
-            measured: *measured,
-            need: *need,
+            learns: *learns,
+            platform: *platform,
+            estimate,
+            plan: plan.as_ref(),
         }
     }
 
@@ -113,48 +123,57 @@ impl State {
     /// After `fail`, a reading of how things stood `at` an earlier time. Nothing is learned from it.
     pub fn take_late(&mut self, reading: Arc<Reading>, at: f64, context: Context<'_>) {
         if self.decided.as_ref().is_none_or(|known| known.at < at) {
-            let need = self.decided.as_ref().and_then(|known| known.need);
-            self.decide(reading, at, need, context);
+            let plan = self.decided.as_ref().and_then(|known| known.plan);
+            self.decide(reading, at, self.estimator.estimate(context.policy), plan, context);
         }
     }
 
-    fn decide(&mut self, reading: Arc<Reading>, at: f64, need: Option<Need>, context: Context<'_>) -> Arc<Decided> {
-        let Context { policy, allowances, .. } = context;
-        let (learned, found_slots, measured) =
-            (self.learned(policy), self.throttle_hold.slots(), self.meter.measured());
-        let decision =
-            decide(policy, Inputs { allowances, learned, found_slots, measured, need, ..Inputs::of(&reading) });
+    fn decide(
+        &mut self,
+        reading: Arc<Reading>,
+        at: f64,
+        estimate: Estimate,
+        plan: Option<Plan>,
+        context: Context<'_>,
+    ) -> Arc<Decided> {
+        let Context { policy, allowances, learns, platform } = context;
+        let (learned, found_slots) = (self.learner.learned(policy, estimate.job), self.throttle_hold.slots());
+        let inputs = Inputs {
+            allowances,
+            learned,
+            found_slots,
+            learns,
+            platform,
+            estimate: &estimate,
+            plan: plan.as_ref(),
+            ..Inputs::of(&reading)
+        };
+        let (decision, allowances) = (decide(policy, inputs), allowances.to_vec());
         let decided =
-            Decided { at, reading, allowances: allowances.to_vec(), learned, found_slots, measured, need, decision };
+            Decided { at, reading, allowances, learned, found_slots, learns, platform, estimate, plan, decision };
         Arc::clone(self.decided.insert(Arc::new(decided)))
     }
 
     /// Takes in a reading, and decides it.
     pub fn step(&mut self, reading: Arc<Reading>, now: f64, context: Context<'_>) -> Arc<Decided> {
-        let Context { policy, allowances, learns, workers } = context;
-        let need = self.measure(&reading, now, policy);
-        let inputs = Inputs { allowances, ..Inputs::of(&reading) };
-        let throttled_seconds = inputs.throttle().map(|(_, seconds)| seconds);
-        let observation = Observation { now, reading: &reading, throttled_seconds, capped: false };
+        let Context { policy, allowances, learns, ref platform } = context;
+        let throttled_seconds = Inputs { allowances, ..Inputs::of(&reading) }.throttle().map(|(_, seconds)| seconds);
+        let conditions = Conditions { policy, platform, throttled: throttled_seconds.is_some() };
+        let interval = self.estimator.observe(now, &reading, conditions);
+        let (estimator, estimate) = (&self.estimator, self.estimator.estimate(policy));
+        let plan = plan(Situation { now, policy, platform, reading: &reading, estimator, estimate: &estimate });
         if learns {
-            self.throttle_hold.observe(observation, policy, self.learned(policy).is_some());
+            let observation = Observation { now, reading: &reading, throttled_seconds, capped: false };
+            self.throttle_hold.observe(observation, policy, self.learner.learned(policy, estimate.job).is_some());
         }
-        let decided = self.decide(reading, now, need, context);
+        let decided = self.decide(reading, now, estimate, plan, context);
         let Decided { reading, decision, .. } = &*decided;
-        if need.is_some() {
-            self.sizer.answered(now, policy, reading, decision.desired_workers);
+        self.estimator.answered(now, platform, if decision.active { decision.desired_workers } else { 0 });
+        if let Some(finished) = interval.and_then(|Interval { finished, .. }| finished).filter(|_| learns) {
+            let capped = decision.limited_by.is_some();
+            self.learner.observe(Observation { now, reading, throttled_seconds, capped }, finished);
         }
-        // Calls may bring readings far more often than the learner is made for.
-        if learns && self.observed.is_none_or(|at| now - at >= SAMPLE_SECONDS / 2.0) {
-            self.learner.observe(Observation {
-                now,
-                reading,
-                throttled_seconds,
-                capped: decision.limited_by.is_some(),
-            });
-            self.observed = Some(now);
-        }
-        let point = decided.sample(policy, workers);
+        let point = decided.sample(policy);
         if self.history.wants(&point) {
             Arc::make_mut(&mut self.history).record(point);
         }
@@ -162,28 +181,17 @@ impl State {
         decided
     }
 
-    fn measure(&mut self, reading: &Reading, now: f64, policy: &Policy) -> Option<Need> {
-        let (running, declared) = (self.sizer.running(policy, reading), policy.job_seconds.map(Positive::get));
-        if let Some((interval, wait)) = self.meter.observe(now, reading, running, declared).zip(policy.wait) {
-            self.sizer.observe(&interval, wait.seconds.get());
-        }
-        self.sizer.need(now, policy, reading, &self.meter)
-    }
-
     /// How far ahead the next reading is to count the jobs that come due.
     pub fn horizon(&self, policy: &Policy) -> Option<f64> {
-        let deferred = self.reading().and_then(|reading| reading.deferred);
-        let job_seconds = self
-            .decided
-            .as_ref()
-            .and_then(|decided| decided.need?.job_seconds)
-            .or(policy.job_seconds.map(Positive::get));
-        let ahead = policy.wait.map(|_| policy.look_ahead(job_seconds, deferred.unwrap_or(0.0)));
+        let ahead = policy.wait.map(|_| match self.decided.as_deref() {
+            Some(Decided { reading, platform, plan: Some(plan), .. }) => plan.look_ahead(policy, platform, reading),
+            _ => Plan::declared(policy).look_ahead(policy, &policy.platform, &Reading::default()),
+        });
         policy.deadline.map(Deadline::wait_budget).or(ahead)
     }
 
     pub fn learned(&self, policy: &Policy) -> Option<Learned> {
-        self.learner.learned(policy)
+        self.learner.learned(policy, self.estimator.job_time(policy))
     }
 
     pub fn failure(&self) -> Option<&ReadError> {
@@ -215,20 +223,16 @@ impl State {
 
 impl Decided {
     /// Its place in the history.
-    pub fn sample(&self, policy: &Policy, workers: Workers) -> Sample {
-        let Self { at, reading, decision, .. } = self;
-        let jobs = reading.waiting_or_due_soon() + reading.running.unwrap_or(0.0);
-        Sample {
-            at: *at,
-            jobs: (!reading.more_waiting()).then_some(jobs as f32),
-            backlogged: reading.waiting() > 0.0,
-            workers: match workers {
-                Workers::Store => Line::workers(policy, self.inputs()),
-                Workers::Pods(pods) => pods,
-            },
-            completed: reading.completed,
-            backlog: decision.backlog as f32,
-            ceiling: (f64::from(decision.ceiling.workers) * policy.target.get()) as f32,
+    pub fn sample(&self, policy: &Policy) -> Sample {
+        let ceiling = f64::from(self.decision.ceiling.workers) * policy.target.get();
+        Sample { at: self.at, backlog: self.decision.backlog as f32, ceiling: ceiling as f32 }
+    }
+
+    /// The workers that admission and the forecast count on.
+    pub fn workers(&self, policy: &Policy, counted_by: Workers) -> Option<u32> {
+        match counted_by {
+            Workers::Store => Line::workers(policy, self.inputs()),
+            Workers::Pods(pods) => pods,
         }
     }
 }

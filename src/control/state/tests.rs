@@ -1,12 +1,11 @@
 use super::*;
-use crate::{control::rates, model::Completed};
+use crate::model::Completed;
 
 const FOR_EVER: f64 = f64::INFINITY;
 
 fn step(state: &mut State, now: f64, sample: Result<Reading, Cause>) {
-    let context = Context { policy: &Policy::default(), allowances: &[], learns: false, workers: Workers::Store };
     match sample {
-        Ok(reading) => drop(state.step(Arc::new(reading), now, context)),
+        Ok(reading) => drop(state.step(Arc::new(reading), now, Context::of(&Policy::default()))),
         Err(cause) => state.fail(ReadError::new(cause, "it failed"), now),
     }
 }
@@ -61,7 +60,6 @@ fn a_successor_keeps_the_rates_and_not_the_reading() {
     let mut next = state.successor();
     assert!(seen(&next, 10.0, FOR_EVER).is_err());
     step(&mut next, 15.0, finished(15.0));
-    let point = next.decided.as_ref().unwrap().sample(&Policy::default(), Workers::Store);
-    let measured = rates(&next.history.until(point));
-    assert_eq!((measured.seconds, measured.completions), (Some(15.0), Some(3.0)));
+    let estimate = next.decided.unwrap().estimate;
+    assert_eq!((estimate.rate_seconds, estimate.completions), (Some(15.0), Some(3.0)));
 }

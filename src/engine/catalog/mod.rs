@@ -38,7 +38,7 @@ pub struct Catalog {
 /// What a trigger's metadata asks for.
 pub enum Request {
     /// A workload of the config, under a target or a metric type that may be the trigger's own.
-    Named(String, Policy),
+    Named(String, Box<Policy>),
     /// A workload that the metadata defines.
     Defined(Metadata),
 }
@@ -158,6 +158,6 @@ impl Catalog {
                 quote(&key)
             ));
         }
-        keys.finish().or(Request::Named(name, policy)).map_err(Error::Invalid)
+        keys.finish().or(Request::Named(name, Box::new(policy))).map_err(Error::Invalid)
     }
 }

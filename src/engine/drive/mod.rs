@@ -138,6 +138,8 @@ impl Driver {
 
     async fn decision(&self, anew: bool) -> Result<Status, String> {
         let trigger = self.service.find(&self.settings.workload).map_err(|error| error.to_string())?;
+        let set = self.remote.shown.as_ref().filter(|_| self.remote.is_readable()).map(|shown| &shown.set);
+        *trigger.workload.feed.platform.lock() = Some(self.settings.rules.platform(set));
         let status = if anew { trigger.sample().await } else { trigger.status().await };
         let status = status.map_err(|error| error.to_string())?;
         match &status.failure {
@@ -163,7 +165,7 @@ fn demand(status: &Status) -> Demand<'_> {
         reading: &status.reading,
         workers: if decision.active { decision.desired_workers } else { 0 },
         ceiling: decision.ceiling.workers,
-        startup_seconds: status.policy.startup_seconds.get(),
+        startup_seconds: status.policy.startup_seconds.get().max(status.estimate.startup_seconds.unwrap_or(0.0)),
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     control::{
-        Policy, RateLimit,
+        Platform, Policy, RateLimit,
         state::{Context, State, Workers},
     },
     engine::catalog::Spec,
@@ -37,6 +37,8 @@ pub struct Feed {
     pub activity: watch::Sender<bool>,
     /// Set while its probe costs the store much.
     pub cost_warning: Mutex<Option<String>>,
+    /// What is seen of the platform that scales it, if anything is.
+    pub platform: Mutex<Option<Platform>>,
     journal: Arc<Journal>,
     decided: Mutex<Option<Summary>>,
     timeline: Mutex<Timeline>,
@@ -69,6 +71,7 @@ impl Feed {
             pods,
             activity: watch::Sender::new(false),
             cost_warning: Mutex::default(),
+            platform: Mutex::default(),
             journal: Arc::clone(journal),
             decided: Mutex::new(before.and_then(|before| *before.decided.lock())),
             timeline: Mutex::new(
@@ -136,11 +139,12 @@ impl Feed {
         {
             group.until_split().await;
         }
-        let (QuotaShares { allowances, .. }, (workers, _), learns) = (self.part(), self.workers(), self.learns());
+        let (QuotaShares { allowances, .. }, learns) = (self.part(), self.learns());
+        let platform = self.platform.lock().map_or(policy.platform, |observed| observed.or(policy.platform));
         let learned = {
             let mut state = self.state.lock();
             self.log(&state, sample.as_ref());
-            let context = Context { policy, allowances: &allowances, learns, workers };
+            let context = Context { policy, allowances: &allowances, learns, platform };
             match sample {
                 Ok(reading) => drop(state.step(reading, at, context)),
                 Err(error) => state.fail(error, at),

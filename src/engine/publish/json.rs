@@ -56,6 +56,7 @@ pub struct DecisionJson<'a> {
     more_workers_would_help: bool,
     learned: Option<LearnedJson>,
     measured: MeasuredJson,
+    platform: PlatformJson,
     idle_workers: Option<&'a [String]>,
     forecast: ForecastJson,
     reason: String,
@@ -65,7 +66,7 @@ pub struct DecisionJson<'a> {
 impl<'a> DecisionJson<'a> {
     pub fn new(status: &'a Status) -> Self {
         let (reading, decision, forecast) = (&status.reading, &status.decision, status.forecast());
-        let measured = status.measured;
+        let (estimate, platform) = (status.estimate, status.platform);
         Self {
             at: None,
             workload: &status.name,
@@ -86,15 +87,24 @@ impl<'a> DecisionJson<'a> {
             limited_by: decision.limited_by.as_ref().map(LimitJson::new),
             ceilings: decision.ceilings.iter().map(CeilingJson::new).collect(),
             live: status.inputs().allowances.iter().filter_map(LiveJson::new).collect(),
-            more_workers_would_help: decision.more_workers_would_help(reading) && forecast.plateau.is_none(),
+            more_workers_would_help: decision.more_workers_would_help(status.inputs()),
             learned: status.learned.map(|learned| LearnedJson {
                 jobs_per_second: Number(learned.jobs_per_second),
                 job_seconds: Number(learned.job_seconds),
             }),
             measured: MeasuredJson {
-                job_seconds: measured.job_seconds.map(Number),
-                arrivals_per_second: measured.arrivals_per_second.map(Number),
-                wait_p95_seconds: measured.wait_p95_seconds.map(Number),
+                job_seconds: estimate.measured_job_seconds().map(Number),
+                arrivals_per_second: estimate.arrivals.map(Number),
+                wait_p95_seconds: estimate.wait_p95_seconds.map(Number),
+                wait_p95_bound: estimate.wait_p95_seconds.map(|_| estimate.wait_bound()),
+                concurrency: estimate.concurrency.map(Number),
+                startup_seconds: estimate.startup_seconds.map(Number),
+            },
+            platform: PlatformJson {
+                replicas: platform.replicas,
+                min_replicas: platform.min_replicas,
+                max_replicas: platform.max_replicas,
+                scale_down_seconds: platform.scale_down_seconds.map(Number),
             },
             idle_workers: reading.idle_names.as_deref().filter(|_| !status.is_stale()),
             forecast: ForecastJson::new(&forecast),
@@ -235,7 +245,7 @@ impl<'a> CeilingJson<'a> {
         let share = match ceiling.limit {
             Limit::Rate { per_second, .. } => Some(per_second * 60.0),
             Limit::InFlight { units, .. } | Limit::Budget { units, .. } => Some(units),
-            Limit::MaxWorkers | Limit::Throttled { .. } => None,
+            Limit::MaxWorkers | Limit::Throttled { .. } | Limit::Bottleneck { .. } => None,
         };
         Self { limit: LimitJson::new(ceiling), share: share.map(Number), workers: ceiling.workers }
     }
@@ -254,6 +264,18 @@ struct MeasuredJson {
     job_seconds: Option<Number>,
     arrivals_per_second: Option<Number>,
     wait_p95_seconds: Option<Number>,
+    wait_p95_bound: Option<Bound>,
+    concurrency: Option<Number>,
+    startup_seconds: Option<Number>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct PlatformJson {
+    replicas: Option<u32>,
+    min_replicas: Option<u32>,
+    max_replicas: Option<u32>,
+    scale_down_seconds: Option<Number>,
 }
 
 #[derive(Serialize)]
@@ -276,15 +298,15 @@ impl ForecastJson {
     fn new(forecast: &Forecast) -> Self {
         let finite = |seconds: Option<f64>| seconds.filter(|seconds| seconds.is_finite()).map(Number);
         Self {
-            arrivals_per_second: forecast.rates.arrivals().map(Number),
-            completions_per_second: forecast.rates.completions.map(Number),
-            measured_over_seconds: forecast.rates.seconds.map(Number),
+            arrivals_per_second: forecast.estimate.arrivals.map(Number),
+            completions_per_second: forecast.estimate.completions.map(Number),
+            measured_over_seconds: forecast.estimate.rate_seconds.map(Number),
             capacity_per_second: forecast.capacity.map(Number),
             wait_seconds: finite(forecast.wait_seconds),
             drains: forecast.drain_seconds.map(f64::is_finite),
             drain_seconds: finite(forecast.drain_seconds),
             budget_gone_seconds: finite(forecast.budget_gone_seconds),
-            bottleneck_elsewhere: forecast.plateau.is_some(),
+            bottleneck_elsewhere: forecast.has_bottleneck(),
             summary: forecast.summary(),
         }
     }

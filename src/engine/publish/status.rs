@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use crate::{
     control::{
-        Allowance, Forecast, History, Inputs, Line, Metric, Policy, Sample, plateau, rates,
+        Allowance, Forecast, History, Inputs, Line, Metric, Policy, Sample,
         state::{Decided, Latest, Workers},
     },
     engine::catalog::{Error, Spec},
-    model::{Bound, Positive, ReadError, plural},
+    model::{Bound, ReadError, plural},
 };
 
 pub struct Status {
@@ -24,8 +24,8 @@ pub struct Status {
     history: Arc<History>,
     /// The divisor under `Value`.
     pub ready_workers: Option<u32>,
-    /// Its place in the workload's history.
-    sample: Sample,
+    /// Those that admission and the forecast count on.
+    workers: Option<u32>,
     /// Warnings beside the reading's own.
     pub notes: Vec<String>,
 }
@@ -58,7 +58,7 @@ impl Status {
         {
             decided = Arc::new(decided.revised(&policy, allowances, age));
         }
-        let (reading, sample) = (&decided.reading, decided.sample(&policy, workers));
+        let (reading, counted_by, workers) = (&decided.reading, workers, decided.workers(&policy, workers));
 
         let unusable = reading.stored_limits.iter().filter(|(_, limit)| !limit.applies(&policy));
         notes
@@ -70,14 +70,14 @@ impl Status {
                     .to_owned(),
             );
         }
-        if matches!(workers, Workers::Store) && sample.workers.is_none() && policy.deadline.is_some() {
+        if matches!(counted_by, Workers::Store) && workers.is_none() && policy.deadline.is_some() {
             notes.push(
                 "admission cannot count workers, so whenUnknown decides: let the reading show running jobs, or set \
                  namespace and podSelector"
                     .to_owned(),
             );
         }
-        Self { name, spec, policy, decided, age, failure, history, ready_workers, sample, notes }
+        Self { name, spec, policy, decided, age, failure, history, ready_workers, workers, notes }
     }
 
     pub fn inputs(&self) -> Inputs<'_> {
@@ -93,18 +93,17 @@ impl Status {
     }
 
     pub fn line(&self) -> Line {
-        Line::new(&self.policy, self.inputs(), self.sample.workers)
+        Line::new(&self.policy, self.inputs(), self.workers)
     }
 
     /// The last minutes, up to this reading.
     pub fn history(&self) -> Vec<Sample> {
-        self.history.until(self.sample)
+        self.history.until(self.sample(&self.policy))
     }
 
     pub fn forecast(&self) -> Forecast {
-        let samples = self.history();
-        let plateau = plateau(&samples, self.policy.job_seconds.map_or(0.0, Positive::get));
-        Forecast::new(&self.line(), rates(&samples), plateau, self.policy.deadline)
+        let startup = self.estimate.startup_seconds.unwrap_or(self.policy.startup_seconds.get());
+        Forecast::new(&self.line(), self.estimate, self.policy.deadline, startup + self.platform.sync_seconds())
     }
 
     pub fn metric(&self) -> Result<Metric, Error> {

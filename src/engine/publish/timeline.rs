@@ -41,7 +41,7 @@ impl Series {
         [Self::DesiredWorkers, Self::ReadyWorkers, Self::Backlog, Self::WaitP95, Self::OldestWait, Self::TargetWait];
 
     pub fn of(self, status: &Status) -> Option<f64> {
-        let (reading, measured) = (&status.reading, status.measured);
+        let (reading, measured) = (&status.reading, &status.estimate);
         match self {
             Self::DesiredWorkers => Some(status.decision.desired_workers.into()),
             Self::ReadyWorkers => reading.ready_workers.map(f64::from),

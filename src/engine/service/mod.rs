@@ -148,7 +148,7 @@ impl Service {
         let mut trigger = match (catalog.request(metadata, caller)?, caller) {
             (Request::Named(name, policy), _) => {
                 let workload = configured.named.get(&name).ok_or_else(|| catalog.unknown_workload(&name))?;
-                Trigger::new(Arc::clone(workload), policy, self)
+                Trigger::new(Arc::clone(workload), *policy, self)
             }
             (Request::Defined(metadata), Caller::Operator) => {
                 let spec = catalog.define(metadata, caller)?;

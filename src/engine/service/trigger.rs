@@ -121,7 +121,12 @@ impl Trigger {
     /// For a command that reads once: it waits for the payloads to be examined, unless `scanLimit` says how many.
     pub async fn sample_thoroughly(&self) -> Result<Status, Error> {
         self.workload.subject.reader.prepare().await;
-        let first = self.sample().await?;
+        let horizon = self.workload.feed.horizon();
+        let mut first = self.sample().await?;
+        // How far ahead scheduled jobs count depends on how many there are, which only a reading tells.
+        if self.workload.feed.horizon() > horizon {
+            first = self.sample().await?;
+        }
         match self.workload.store().filter(|_| first.spec.settings.scan_limit.is_none() && first.reading.saturated()) {
             Some(Store::Redis(store)) => {
                 let _ = timeout(EXAMINING, Examiner::of(store).finished()).await;

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Service, Tuning, pools::Pool, sharing::QuotaReads};
 use crate::{
     config::Notify,
-    control::{Deadline, SAMPLE_SECONDS},
+    control::{Deadline, SAMPLE_SECONDS, SIZING_SECONDS},
     engine::{
         catalog::{Error, Spec},
         marks::{MARKS_INTERVAL, keep_marks},
@@ -130,7 +130,7 @@ impl Workload {
         let admission = settings.policy.deadline.map(|_| (tuning.reuse.clamp(SHORTEST_PERIOD, second), Purpose::Call));
         let periods = [
             self.feed.learns().then_some(second),
-            settings.policy.wait.map(|_| SIZING_PERIOD),
+            settings.policy.wait.map(|_| Duration::from_secs_f64(SIZING_SECONDS)),
             settings.mark_busy_pods.then_some(MARKS_INTERVAL),
         ];
         self.demands.every(admission.or(periods.into_iter().flatten().min().map(|period| (period, Purpose::Tracking))));
@@ -241,5 +241,3 @@ impl Subject for QueueSubject {
         *self.feed.cost_warning.lock() = None;
     }
 }
-/// Between the readings of a workload with a wait target.
-const SIZING_PERIOD: Duration = Duration::from_secs(2);

@@ -25,8 +25,19 @@ class TimedTasks:
 
     def work(self, number: int, seconds: float, sent: float) -> None:
         waited = time.time() - sent
-        time.sleep(seconds)
+        self.perform(seconds)
+        self._log.hset("finishes", str(number), time.time() - sent)
         self._log.hset("waits", str(number), waited)
+
+    def perform(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def done(self) -> int:
+        return int(self._log.hlen("waits"))
+
+    def finishes(self) -> list[float]:
+        """From sending to finishing."""
+        return [float(seconds) for seconds in self._log.hvals("finishes")]
 
     def waits(self) -> list[float]:
         """From sending to starting, for each finished task, in the order of their numbers."""

@@ -1,7 +1,8 @@
 """Two bursts for Celery workers that share a `limits` limiter: jobweir follows it, and KEDA's own trigger cannot."""
 
 from jobs.celery_limited import NAME, PER_MINUTE
-from scenarios.bench_wait import WORKLOAD, history, p95, race
+from scenarios.bench_wait import SCALING, WAIT, WORKLOAD
+from suite.race import Race, history, p95
 from suite.stage import Stage
 
 STORES = ("redis",)
@@ -16,11 +17,13 @@ def run(stage: Stage) -> str:
     quotas = {NAME: {"rate": f"{PER_MINUTE}/min", "live": live}}
     workload = {**WORKLOAD, "jobSeconds": JOB, "quotas": NAME}
     scaler = stage.start_scaler(config={"quotas": quotas, "workloads": {"timed": workload}})
-    began, waits, lines = race(stage, "jobs.celery_limited", [(0.0, JOB)] * FITS + [(SECOND_AT, JOB)] * SPENDS)
+    race = Race("jobs.celery_limited", WAIT, stage.trigger(workload="timed"), SCALING)
+    result = race.run(stage, [(0.0, JOB)] * FITS + [(SECOND_AT, JOB)] * SPENDS)
+    began, waits, lines = result.began, result.waits, result.lines
     for fleet, own in zip(stage.fleets, waits, strict=True):
         steps = ", ".join(f"{replicas} at {at - began:.0f} s" for at, replicas in fleet.changes[1:])
         lines += [
             f"{fleet.name}: p95 wait {p95(own[:FITS]):.1f} s in the burst that fits, "
             f"{p95(own[FITS:]):.1f} s in the one that spends the quota; replicas {steps}"
         ]
-    return "\n  ".join([*lines, "One replica's decisions:", *history(scaler, began)])
+    return "\n  ".join([*lines, "One replica's decisions:", *history(scaler, "timed", began)])

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import scenarios
-from suite.cluster import ROOT, Cluster, StoreKind
+from suite.cluster import HPA_FLAGS, ROOT, SYNC_PERIOD, Cluster, StoreKind
 from suite.kind import kind_cluster
 from suite.local import local_cluster
 from suite.stage import Stage
@@ -30,7 +30,7 @@ class Scenario:
     store: StoreKind | None
     run: Callable[[Stage], str]
     benchmark: bool
-    """It runs only by name, since it needs the cores to itself."""
+    """It runs only by name, since it needs the cores to itself, or the HPA at its default pace."""
 
 
 def discover() -> list[Scenario]:
@@ -40,7 +40,7 @@ def discover() -> list[Scenario]:
         family = file.name.replace("_", "-")
         for store in module.STORES or [None]:
             name = f"{family}-{store}" if len(module.STORES) > 1 else family
-            found.append(Scenario(family, name, store, module.run, family.startswith("bench-")))
+            found.append(Scenario(family, name, store, module.run, family.startswith(("bench-", "defaults-"))))
     return found
 
 
@@ -70,6 +70,8 @@ def run_all(chosen: list[Scenario], work: Path, logs: Path) -> int:
     passed: list[str] = []
     keda = os.environ.get("KEDA_DIR")
     names = [scenario.name for scenario in chosen]
+    if any(scenario.family.startswith("defaults-") for scenario in chosen):
+        del HPA_FLAGS[SYNC_PERIOD]
     with local_cluster(Path(keda), names, work, logs) if keda else kind_cluster(work, logs) as cluster:
         version = cluster.api.get("/version")["gitVersion"]
         print(f"Kubernetes {version}, {'without containers' if keda else 'in kind'}", flush=True)

@@ -12,8 +12,9 @@ ROOT = Path(__file__).resolve().parents[3]
 CHART = ROOT / "deploy/chart"
 WORKER_IMAGE = "jobweir-e2e-worker:e2e"
 SCALER_REPLICAS = 2
+SYNC_PERIOD = "horizontal-pod-autoscaler-sync-period"
 HPA_FLAGS: dict[str, object] = {
-    "horizontal-pod-autoscaler-sync-period": "2s",
+    SYNC_PERIOD: "2s",
     "concurrent-horizontal-pod-autoscaler-syncs": "20",
     "kube-api-qps": "100",
     "kube-api-burst": "200",

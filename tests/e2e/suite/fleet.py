@@ -36,7 +36,6 @@ class Fleet:
         """Creates the ScaledObject. No window or rate limit hides a wrong metric: the HPA follows it at once."""
         at_once = {"stabilizationWindowSeconds": 0, "policies": [{"type": "Pods", "value": 100, "periodSeconds": 1}]}
         spec = {
-            "scaleTargetRef": {"name": self.name},
             "pollingInterval": 2,
             "cooldownPeriod": 5,
             "maxReplicaCount": 10,
@@ -44,6 +43,11 @@ class Fleet:
             "triggers": [trigger],
             **overrides,
         }
+        self.scale_with(spec)
+
+    def scale_with(self, spec: Json) -> None:
+        """Creates the ScaledObject with these fields alone, and KEDA's defaults for the rest."""
+        spec = {"scaleTargetRef": {"name": self.name}, **spec}
         self._api.call("POST", self._scaled_objects, manifest("keda.sh/v1alpha1", "ScaledObject", self.name, spec=spec))
 
     @property
@@ -92,8 +96,8 @@ class Fleet:
 
         until(f"KEDA to reject {self.name}", rejected)
 
-    def reaches(self, replicas: int) -> None:
-        until(f"{self.name} to reach {replicas} replicas", lambda: self.counts[-1] == replicas)
+    def reaches(self, replicas: int, seconds: float = 120) -> None:
+        until(f"{self.name} to reach {replicas} replicas", lambda: self.counts[-1] == replicas, seconds)
 
     def runs(self, replicas: int) -> None:
         until(f"{self.name} to run {replicas} Ready pods", lambda: self.counts[-1] == self.ready == replicas)

@@ -144,12 +144,12 @@ fn details(trigger: &Trigger, status: &Status) -> Markup {
         ("ready workers", reading.ready_workers.map(|workers| workers.to_string())),
         ("desired workers", Some(decision.desired_workers.to_string())),
     ];
-    let measured = status.measured;
+    let measured = status.estimate;
     let times = [
         (
             "job time",
             measured
-                .job_seconds
+                .measured_job_seconds()
                 .map(|seconds| if seconds < 1.0 { format!("{} s", Figure(seconds)) } else { span(seconds) }),
         ),
         ("p95 wait", measured.wait_p95_seconds.map(span)),

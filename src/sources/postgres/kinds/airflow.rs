@@ -59,7 +59,9 @@ impl Library for Airflow {
             if scope.jobs.has(HEARTBEAT) {
                 ours = format!("{ours} AND {HEARTBEAT} > now() - interval '10 minutes'");
             }
-            branches.push(Branch::finished(&ours, &Time::zoned("end_date"), Some("start_date")));
+            // A task that was queued again well after its start was deferred in between, and held no worker then.
+            let start = "CASE WHEN queued_dttm > start_date + interval '10 s' THEN NULL ELSE start_date END";
+            branches.push(Branch::finished(&ours, &Time::zoned("end_date"), Some(start)));
         }
         branches
     }

@@ -3,7 +3,7 @@
 use crate::{
     config::Keys,
     sources::{
-        postgres::toolkit::{Branch, Bucket, Described, Library, Scope, Time, finding::stepping},
+        postgres::toolkit::{Branch, Bucket, Described, Library, Relation, Scope, Time, finding::stepping},
         queue::Kind,
     },
 };
@@ -73,6 +73,12 @@ impl Library for GoodJob {
                 Some("performed_at"),
             ),
         ]);
+        if scope.jobs.has("error") && scope.jobs.has("updated_at") {
+            // A retry keeps its row, with the error and a new time.
+            let retried = format!("{waiting} AND {ours} AND scheduled_at > {}", time.now);
+            let failed_at = Time::utc("CASE WHEN error IS NOT NULL THEN updated_at END");
+            branches.push(Branch::failed(&retried, &failed_at, scope.depth));
+        }
         branches
     }
 
@@ -80,8 +86,17 @@ impl Library for GoodJob {
         vec![stepping(&format!("{schema}good_jobs WHERE finished_at IS NULL"), "queue_name")]
     }
 
-    fn keeps_finished(schema: &str) -> String {
-        format!("(SELECT max(finished_at) FROM {schema}good_jobs) IS NOT NULL")
+    /// An application that keeps no records still keeps those of cron jobs, and may keep failures.
+    fn keeps_finished(jobs: &Relation) -> String {
+        let special = ["cron_key", "error"].map(|column| if jobs.has(column) { column } else { "NULL" });
+        format!(
+            "EXISTS (SELECT FROM (SELECT coalesce({}::text, {}::text) AS special FROM {} \
+               WHERE finished_at > {} - interval '1 day' ORDER BY finished_at DESC LIMIT 200) last WHERE special IS NULL)",
+            special[0],
+            special[1],
+            jobs.name,
+            Time::utc("finished_at").now,
+        )
     }
 
     fn channel(_: &str) -> Option<String> {

@@ -59,6 +59,12 @@ impl Library for Oban {
         if Self::missing_index(scope.jobs).is_none() {
             let completed = format!("{ours} AND state = 'completed'");
             branches.push(Branch::finished(&completed, &Time::utc("completed_at"), Some("attempted_at")));
+            let failed = format!(
+                "{ours} AND state IN ('retryable', 'discarded') AND priority = ANY('{{0,1,2,3,4,5,6,7,8,9}}') \
+                 AND scheduled_at > {} - interval '1 hour'",
+                time.now
+            );
+            branches.push(Branch::failed(&failed, &Time::utc("attempted_at"), scope.depth));
         }
         branches
     }

@@ -43,10 +43,15 @@ impl Library for River {
             )
         });
         let ended = format!("{ours} AND state IN ('completed', 'discarded')");
+        let retried = format!(
+            "{ours} AND state = 'retryable' AND priority IN (1, 2, 3, 4) \
+             AND scheduled_at > now() - interval '1 minute'"
+        );
         branches.extend([
             Branch::new(Bucket::Deferred, format!("{ours} AND state = 'pending'")),
             Branch::new(Bucket::Running, format!("{ours} AND state = 'running'")),
             Branch::finished(&ended, &Time::zoned("finalized_at"), Some("attempted_at")),
+            Branch::failed(&retried, &Time::zoned("attempted_at"), scope.depth),
         ]);
         branches
     }

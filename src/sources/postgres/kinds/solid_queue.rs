@@ -4,7 +4,7 @@ use crate::{
     config::Keys,
     model::Count,
     sources::{
-        postgres::toolkit::{Branch, Bucket, Described, Library, Scope, Serial, Time, finding::stepping},
+        postgres::toolkit::{Branch, Bucket, Described, Library, Relation, Scope, Serial, Time, finding::stepping},
         queue::Kind,
     },
 };
@@ -80,7 +80,8 @@ impl Library for SolidQueue {
         vec![stepping(&format!("{schema}solid_queue_jobs WHERE true"), "queue_name")]
     }
 
-    fn keeps_finished(schema: &str) -> String {
-        format!("(SELECT max(finished_at) FROM {schema}solid_queue_jobs) IS NOT NULL")
+    fn keeps_finished(jobs: &Relation) -> String {
+        let now = Time::utc("finished_at").now;
+        format!("((SELECT max(finished_at) FROM {}) > {now} - interval '1 day') IS TRUE", jobs.name)
     }
 }

@@ -38,7 +38,7 @@ pub trait Library: Send + Sync + Sized + 'static {
     fn names(schema: &str) -> Vec<String>;
 
     /// A condition that finished jobs are kept, where an application can turn that off.
-    fn keeps_finished(_schema: &str) -> String {
+    fn keeps_finished(_jobs: &Relation) -> String {
         "true".to_owned()
     }
 
@@ -133,9 +133,9 @@ impl<L: Library> Described<L> {
     async fn count(&self, store: &Postgres, tables: &Tables<L>, depth: Depth) -> Result<Reading, ReadError> {
         let mut values = Statement::indexed().reading(tables.names());
         let queues = (!self.queues.is_empty()).then(|| values.texts(&self.queues));
-        let (branches, schema) = (self.branches(tables, &mut values, queues, depth), prefix(self.schema.as_deref()));
+        let branches = self.branches(tables, &mut values, queues, depth);
         let (mut reading, kept): (Reading, bool) =
-            tally_with(store, values, &branches, &L::keeps_finished(&schema), depth).await?;
+            tally_with(store, values, &branches, &L::keeps_finished(&tables.0[0]), depth).await?;
         if !kept {
             // No job would ever seem to end.
             (reading.completed, reading.worked_seconds) = (None, None);

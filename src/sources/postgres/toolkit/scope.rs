@@ -3,6 +3,8 @@
 use super::{Branch, Bucket, DueSet, Relation, Time};
 use crate::sources::{postgres::client::Statement, queue::Depth};
 
+const MOST_FAILED: u64 = 10_000;
+
 pub struct Scope<'a> {
     /// Empty, or quoted and with its dot.
     pub schema: String,
@@ -51,6 +53,14 @@ impl Branch {
         let Time { column, now, .. } = finished;
         let recent = Self::new(Bucket::Completed, format!("{rows} AND {column} > {now} - interval '1 minute'"));
         Self { took: started.map(|started| format!("{column} - {started}")), ..recent }
+    }
+
+    /// Attempts that began in the last minute and have failed. `rows` holds jobs that wait for a retry or were given
+    /// up, and only so many of them are looked at. No library records when such an attempt ended in a form to count by.
+    pub fn failed(rows: &str, attempted: &Time, depth: Depth) -> Self {
+        let (Time { column, now, .. }, most) = (attempted, depth.count.min(MOST_FAILED));
+        let rows = format!("(SELECT {column} AS at FROM {rows} LIMIT {}) failed", most - 1);
+        Self::new(Bucket::Completed, format!("{rows} WHERE at > {now} - interval '1 minute'"))
     }
 
     #[must_use]

@@ -189,9 +189,14 @@ fn branches(schema: &Schema, rules: &Rules, name: &str, depth: Depth) -> Vec<Bra
         Branch { took: Some("completed_on - started_on".to_owned()), ..Branch::new(
             Bucket::Completed,
             format!(
-                "{jobs} AND completed_on > now() - interval '1 minute' AND state = 'completed' ORDER BY completed_on"
+                "{jobs} AND completed_on > now() - interval '1 minute' AND state IN ('completed', 'failed') ORDER BY completed_on"
             ),
         )},
+        Branch::failed(
+            &format!("{jobs} AND state = 'retry' AND start_after > now() - interval '1 minute'"),
+            &Time::zoned("started_on"),
+            depth,
+        ),
     ]);
     if schema.job.has("blocking") {
         // Dependants stay blocked until a live instance notices that their parent is done.

@@ -1,5 +1,7 @@
 //! The jobs that a queue has finished, whether or not its workers keep them or set `metrics`.
 
+use std::collections::HashSet;
+
 use redis::cmd;
 use tokio::{
     sync::Mutex,
@@ -27,25 +29,33 @@ struct Last {
     newest_event: Option<String>,
     gone: f64,
     metric: Option<f64>,
+    /// The jobs whose attempt had begun and not ended by that event.
+    active: HashSet<Vec<u8>>,
 }
 
 impl Finished {
-    /// A running total. It starts at the count that `metrics` keeps, and like that count then leaves failures out.
+    /// A running total. Every attempt that ends counts. It starts at the count that `metrics` keeps.
     pub async fn total(&self, store: &Redis, state: &State<'_>) -> f64 {
         let mut last = self.0.lock().await;
         let since = last.as_ref().and_then(|last| last.newest_event.as_deref());
         let events = events(store, state, since).await.unwrap_or_default();
+        let found = || state.active.iter().map(|id| id.clone().into_bytes()).collect();
+        let mut active = last.as_mut().map(|last| std::mem::take(&mut last.active)).unwrap_or_default();
+        let mut is_unbroken = false;
+        let since = last.as_ref().and_then(|last| last.newest_event.as_deref());
         let total = last.as_ref().map_or(state.completed.unwrap_or(0.0), |last| {
             let jobs = match events.split_last() {
                 Some(((oldest, _), newer)) if since == Some(oldest) => {
-                    newer.iter().filter(|event| ends_job(event, state.completed.is_none())).count() as f64
+                    is_unbroken = true;
+                    newer.iter().rev().filter(|event| ends_attempt(event, &mut active)).count() as f64
                 }
                 _ => state.completed.zip(last.metric).map_or(state.gone - last.gone, |(now, before)| now - before),
             };
             last.total + jobs.max(0.0)
         });
         let newest_event = events.into_iter().next().map(|(id, _)| id);
-        *last = Some(Last { total, newest_event, gone: state.gone, metric: state.completed });
+        let active = if is_unbroken && active.len() <= state.active.len() + MOST_EVENTS { active } else { found() };
+        *last = Some(Last { total, newest_event, gone: state.gone, metric: state.completed, active });
         total
     }
 }
@@ -61,6 +71,19 @@ async fn events(store: &Redis, state: &State<'_>, since: Option<&str>) -> Option
     events.into_iter().map(|event| redis::from_redis_value(event).ok()).collect()
 }
 
-fn ends_job((_, fields): &Event, or_fails: bool) -> bool {
-    matches!(&fields[..], [name, what, ..] if name == b"event" && (what == b"completed" || or_fails && what == b"failed"))
+/// An attempt that is to be retried has no event of its own: the job just goes from active to waiting or delayed.
+fn ends_attempt((_, fields): &Event, active: &mut HashSet<Vec<u8>>) -> bool {
+    let [_, what, _, id, ..] = &fields[..] else { return false };
+    match &what[..] {
+        b"active" => {
+            active.insert(id.clone());
+            false
+        }
+        b"completed" | b"failed" => {
+            active.remove(id);
+            true
+        }
+        b"waiting" | b"delayed" | b"waiting-children" => active.remove(id),
+        _ => false,
+    }
 }

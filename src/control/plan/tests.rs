@@ -3,8 +3,8 @@ use proptest::prelude::*;
 use super::*;
 use crate::{
     control::{
-        Decision, KeepBusy,
-        state::{Context, State, Workers},
+        Decision, KeepBusy, Source,
+        state::{Context, State},
     },
     model::{Completed, Count, NonNegative, seeded},
 };
@@ -27,8 +27,7 @@ fn reading(ready: f64, running: f64, done: f64) -> Reading {
 
 /// One decision for each reading, 5 s apart.
 fn decisions(policy: &Policy, readings: impl IntoIterator<Item = Reading>) -> Vec<Decision> {
-    let (mut state, context) =
-        (State::default(), Context { policy, allowances: &[], learns: false, workers: Workers::Store });
+    let (mut state, context) = (State::default(), Context::of(policy));
     let step = |(reading, at): (Reading, u32)| state.step(reading.into(), f64::from(at * 5), context).decision.clone();
     readings.into_iter().zip(0..).map(step).collect()
 }
@@ -46,10 +45,11 @@ fn a_first_reading_uses_the_declared_time_or_one_worker() {
 
 #[test]
 fn a_working_fleet_is_neither_dropped_nor_flooded() {
+    // 20 workers are busy. The plan holds 0.7 of a lasting load, and leaves it to the queue to call for the rest.
     for ready in [0.0, 200.0] {
         let readings = (0..200).map(|step| reading(ready, 80.0, 1e6 + f64::from(step) * 50.0));
         for (step, decision) in decisions(&policy(60.0, None), readings).iter().enumerate() {
-            assert!((18..=22).contains(&decision.desired_workers), "{ready} ready, step {step}: {decision:?}");
+            assert!((14..=22).contains(&decision.desired_workers), "{ready} ready, step {step}: {decision:?}");
         }
     }
 }
@@ -59,8 +59,10 @@ fn jobs_that_come_due_soon_start_workers_only_under_a_wait_target() {
     let due = Reading { deferred: Some(5000.0), due_soon: Some(5000.0), ..reading(0.0, 0.0, 0.0) };
     let slow = Policy { startup_seconds: NonNegative::of(90.0), ..policy(60.0, Some(6.0)) };
     let decision = first(&slow, due.clone());
+    let plan =
+        Plan { job: Some(JobTime { seconds: 6.0, source: Source::Declared, jobs: 0.0 }), ..Plan::declared(&slow) };
     assert!(decision.active && (110..=140).contains(&decision.desired_workers), "{decision:?}");
-    assert!((120.0..200.0).contains(&slow.look_ahead(Some(6.0), 5000.0)));
+    assert!((120.0..200.0).contains(&plan.look_ahead(&slow, &slow.platform, &due)));
     assert!(!first(&Policy { wait: None, ..slow }, due).active);
 }
 
@@ -86,6 +88,41 @@ fn a_long_job_time_is_reported_only_while_the_quota_has_room() {
 fn without_a_job_time_to_be_had_the_backlog_decides() {
     let blind = Reading { completed: None, ..reading(36.0, 4.0, 0.0) };
     assert_eq!(first(&policy(60.0, None), blind).desired_workers, 10);
+}
+
+#[test]
+fn pods_that_exit_after_their_jobs_all_start_at_once() {
+    let platform = Platform { kind: PlatformKind::ScaledJob, ..Platform::default() };
+    assert_eq!(first(&Policy { platform, ..policy(120.0, Some(2.0)) }, reading(160.0, 0.0, 0.0)).desired_workers, 40);
+}
+
+#[test]
+fn jobs_inside_workers_call_for_no_new_ones() {
+    let held = |ready, prefetched| Reading { prefetched: Some(prefetched), ..reading(ready, 4.0, 0.0) };
+    let workers =
+        [held(0.0, 200.0), held(200.0, 0.0)].map(|each| first(&policy(60.0, Some(10.0)), each).desired_workers);
+    assert!(workers[0] == 1 && workers[1] > 8, "{workers:?}");
+}
+
+#[test]
+fn the_steps_of_a_plan_add_up() {
+    let (policy, mut state) = (policy(600.0, Some(6.0)), State::default());
+    let decided = state.step(reading(5000.0, 0.0, 0.0).into(), 0.0, Context::of(&policy));
+    let plan = decided.plan.unwrap();
+    let deadline = plan.deadline.unwrap();
+    // The workers do a job in 6 s on each of 4 slots, once they have been asked for and have started.
+    let by_hand =
+        plan.workers * 4.0 / 6.0 * (deadline.seconds - 20.0 - policy.platform.ramp_seconds(0.0, plan.workers));
+    assert!(
+        (deadline.jobs / 5000.0 - 1.0).abs() < 0.02
+            && (deadline.started / by_hand.min(deadline.jobs) - 1.0).abs() < 0.05
+    );
+    let steps = decided.decision.steps(&policy, decided.inputs());
+    let value = |name: &str| steps.iter().find(|step| step.name == name).unwrap().value.clone();
+    assert_eq!(
+        [value("jobs due"), value("workers needed")],
+        [deadline.jobs.round().to_string(), value("desired workers")]
+    );
 }
 
 proptest! {
