@@ -5,6 +5,7 @@ import http.client
 import json
 import ssl
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,9 @@ class Api:
         self._thread = threading.local()
 
     def call(self, method: str, path: str, body: Json | None = None) -> Json:
-        connection = getattr(self._thread, "connection", None)
+        # The server closes a connection that has been idle for 90 s.
+        is_recent = time.monotonic() - getattr(self._thread, "used", 0) < 30
+        connection = getattr(self._thread, "connection", None) if is_recent else None
         connection = connection or http.client.HTTPSConnection(self._host, context=self._tls, timeout=60)
         # Kept for the next call only if this one completes.
         self._thread.connection = None
@@ -57,7 +60,7 @@ class Api:
         connection.request(method, path, json.dumps(body) if body else None, {"Content-Type": media})
         response = connection.getresponse()
         text = response.read().decode()
-        self._thread.connection = connection
+        self._thread.connection, self._thread.used = connection, time.monotonic()
         if response.status >= 300:
             raise ApiError(response.status, f"{method} {path}: {response.status} {text}")
         result: Json = json.loads(text)
