@@ -1,6 +1,6 @@
 //! The server's own time for one reading, beside that for the `count(*)` that a built-in trigger is usually given.
 
-use std::process::Command;
+use std::{process::Command, thread::sleep, time::Duration};
 
 use crate::{
     keda::QUIET,
@@ -45,6 +45,25 @@ pub fn run() {
             ours / medians[0][1]
         );
     }
+    under_a_wait(&stores[0]);
+}
+
+/// Half a minute from a cold start, in which KEDA polls once and the HPA syncs twice.
+fn under_a_wait(store: &Postgres) {
+    let keys = "kind=table; targetWaitSeconds=300; jobSeconds=0.1; concurrency=4";
+    let exact = support::explain(&store.url(), &format!("{keys}; countLimit=2000000"))["desiredWorkers"].take();
+    let count = || drop(support::run(Command::new("psql").args(["-X", &store.url()]), USUAL));
+    let usual = server_millis(store, || (0..3).for_each(|_| count()));
+    let (scaler, mut first) = (Scaler::start(&["--connection", &store.url()]), None);
+    let ours = server_millis(store, || {
+        for _ in 0..3 {
+            first.get_or_insert(scaler.metric(keys).unwrap() / 4);
+            sleep(Duration::from_secs(10));
+        }
+    });
+    println!("\n| 30 s under a wait target | Built-in, ms | jobweir, ms | Ratio | Workers | From an exact count |");
+    println!("|---|---|---|---|---|---|");
+    println!("| 1M ready jobs | {usual:.0} | {ours:.0} | {:.2} | {} | {exact} |", ours / usual, first.unwrap());
 }
 
 /// The sum of every step that the server logs: BEGIN, parsing, planning, execution and ROLLBACK.

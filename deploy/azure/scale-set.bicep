@@ -38,7 +38,7 @@ param setupCommands string[] = []
 param workerCommand string[]
 
 @description('The same as `retire` in the fleet\'s config')
-param retire 'idle' | 'stopped' = 'idle'
+param retire 'idle' | 'stopped' = 'stopped'
 
 @description('With `stopped`: JOBWEIR_IDLE_SECONDS of run-worker')
 @minValue(1)
@@ -167,11 +167,12 @@ var setActions = concat(
     'Microsoft.Compute/virtualMachineScaleSets/read'
     'Microsoft.Compute/virtualMachineScaleSets/write'
     'Microsoft.Compute/virtualMachineScaleSets/delete/action'
+    // For a Flexible set, only this shows whether a VM is protected.
+    'Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read'
   ],
   flexible
     ? []
     : [
-        'Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read'
         // Not confirmed: whether $expand=instanceView needs this.
         'Microsoft.Compute/virtualMachineScaleSets/virtualMachines/instanceView/read'
       ]

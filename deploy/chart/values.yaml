@@ -18,6 +18,9 @@ minReadySeconds: 35
 connection:
   secretName: ""
   secretKey: url
+  # What triggers may read on it: tables beside `jobs`, and patterns over plain Redis keys.
+  allowTables: []
+  allowKeyPatterns: false
 
 # The config file. It lands in a ConfigMap, so give passwords through urlFromEnv or urlFile.
 # Running pods follow a change.

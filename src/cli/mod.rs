@@ -82,6 +82,12 @@ struct ConfigOptions {
     /// Let triggers send their own `query` to the connection `default`
     #[arg(long, env = "JOBWEIR_ALLOW_SQL", value_parser = BoolishValueParser::new())]
     allow_sql: bool,
+    /// More tables that triggers may read on the connection `default`, with `*` for any text
+    #[arg(long, env = "JOBWEIR_ALLOW_TABLES", value_name = "TABLES", value_delimiter = ',')]
+    allow_tables: Vec<String>,
+    /// Let triggers use `*` in the names of plain keys on the connection `default`
+    #[arg(long, env = "JOBWEIR_ALLOW_KEY_PATTERNS", value_parser = BoolishValueParser::new())]
+    allow_key_patterns: bool,
 }
 
 #[derive(Args)]
@@ -102,6 +108,8 @@ impl ConfigOptions {
             yaml: self.config_yaml.map(Into::into),
             connection: self.connection.map(Into::into),
             allow_sql: self.allow_sql,
+            allow_tables: self.allow_tables,
+            allow_key_patterns: self.allow_key_patterns,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::{env, hash::Hash};
 use secrecy::{ExposeSecret, SecretString};
 use wildmatch::WildMatch;
 
-use super::{Address, Endpoint, Keys, LARGEST_SECRET, Topology, read_file};
+use super::{Address, Allowed, Endpoint, Keys, LARGEST_SECRET, Topology, read_file};
 use crate::{
     config::Credential,
     model::{Count, quote},
@@ -23,7 +23,7 @@ pub struct Connection {
     /// An Entra token takes the place of the password.
     pub auth: Option<Credential>,
     pub pool_size: usize,
-    pub allow_sql: bool,
+    pub allowed: Allowed,
     /// `None` allows every namespace.
     pub namespaces: Option<Vec<String>>,
     /// Set when the string came from a trigger: it may then reach only these hosts, and inherits nothing.
@@ -38,7 +38,7 @@ impl Connection {
             password: PasswordSource::Fixed,
             auth: None,
             pool_size: DEFAULT_POOL_SIZE,
-            allow_sql: false,
+            allowed: Allowed::default(),
             namespaces: None,
             guard: None,
         })
@@ -66,9 +66,9 @@ impl Connection {
             .unwrap_or(PasswordSource::Fixed);
         let pool_size =
             keys.parse("poolSize").map_or(DEFAULT_POOL_SIZE, |size: Count| size.get().min(LARGEST_POOL) as usize);
-        let allow_sql = keys.flag("allowSql").unwrap_or(false);
+        let allowed = Allowed::parse(keys);
         let namespaces = Some(keys.list("namespaces")).filter(|_| keys.given("namespaces"));
-        Some(Self { password, auth, pool_size, allow_sql, namespaces, ..connection? })
+        Some(Self { password, auth, pool_size, allowed, namespaces, ..connection? })
     }
 
     pub fn allows(&self, namespace: &str) -> bool {

@@ -15,7 +15,10 @@ pub struct Sources {
     pub yaml: Option<SecretString>,
     /// Defines the connection `default`.
     pub connection: Option<SecretString>,
+    /// What triggers may do on it, beside what the config allows.
     pub allow_sql: bool,
+    pub allow_tables: Vec<String>,
+    pub allow_key_patterns: bool,
 }
 
 #[derive(Default)]
@@ -47,9 +50,16 @@ impl Config {
             }
         }
         match config.connections.get_mut("default") {
-            Some(Some(connection)) => connection.allow_sql |= sources.allow_sql,
-            None if sources.allow_sql => {
-                problems.push("--allow-sql applies to the connection default, and there is none: add --connection");
+            Some(Some(Connection { allowed, .. })) => {
+                allowed.sql |= sources.allow_sql;
+                allowed.tables.extend(sources.allow_tables.iter().map(|table| table.trim().to_owned()));
+                allowed.key_patterns |= sources.allow_key_patterns;
+            }
+            None if sources.allow_sql || sources.allow_key_patterns || !sources.allow_tables.is_empty() => {
+                problems.push(
+                    "--allow-sql, --allow-tables and --allow-key-patterns apply to the connection default, and there is \
+                     none: add --connection",
+                );
             }
             _ => {}
         }

@@ -3,21 +3,30 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Limiter {
     Limits,
-    Pyrate,
+    Pyrate(Window),
     Flexible,
     Bottleneck,
+}
+
+/// Whether a log of units is counted from the clock's last boundary, or over the time just past.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Window {
+    Fixed,
+    Sliding,
+    Either,
 }
 
 impl Limiter {
     pub const NAMES: [(&str, Self); 4] = [
         ("limits", Self::Limits),
-        ("pyrate-limiter", Self::Pyrate),
+        ("pyrate-limiter", Self::Pyrate(Window::Either)),
         ("rate-limiter-flexible", Self::Flexible),
         ("bottleneck", Self::Bottleneck),
     ];
 
     pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].0
+        let is_it = |(_, limiter): &&(_, Self)| std::mem::discriminant(limiter) == std::mem::discriminant(&self);
+        Self::NAMES.iter().find(is_it).map_or("", |(name, _)| name)
     }
 
     /// What its keys look like, if this one does not.

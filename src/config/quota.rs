@@ -1,9 +1,11 @@
 //! Named quotas, and a workload's use of them.
 
+use std::sync::Arc;
+
 use super::{Keys, document};
 use crate::{
-    config::Limiter,
-    control::{RateLimit, Size, Use},
+    config::{Limiter, Window},
+    control::{RateLimit, Size, Tenants, Use},
     model::{Positive, Problems, quote},
 };
 
@@ -11,8 +13,8 @@ use crate::{
 pub struct QuotaSettings {
     pub size: Size,
     pub live: Option<LiveSettings>,
-    /// Whose triggers may join it.
-    pub namespaces: Vec<String>,
+    /// Whose triggers may join it, each with its weight.
+    pub namespaces: Tenants,
 }
 
 #[derive(Clone, Debug)]
@@ -85,7 +87,8 @@ impl QuotaSettings {
             }
             _ => {}
         }
-        let namespaces = keys.list("namespaces");
+        let weighted = numbered(&mut keys, "namespaces", "name=weight with a weight above 0, as in team-a=3, team-b");
+        let namespaces = Arc::new(weighted.into_iter().collect());
         if keys.given("namespaces") && keys.given("budget") {
             keys.problem("namespaces lets triggers join, and a budget's split must not move: remove it");
         }
@@ -97,7 +100,12 @@ impl QuotaSettings {
 
 fn live_settings(keys: &mut Keys) -> Option<LiveSettings> {
     let connection = keys.text_or("connectionName", "default");
-    let limiter = keys.choice("limiter", &Limiter::NAMES);
+    let mut limiter = keys.choice("limiter", &Limiter::NAMES);
+    match (keys.choice("window", &[("fixed", Window::Fixed), ("sliding", Window::Sliding)]), &mut limiter) {
+        (Some(given), Some(Limiter::Pyrate(window))) => *window = given,
+        (Some(_), _) => keys.problem("window is for pyrate-limiter, whose key does not show it: remove it"),
+        (None, _) => {}
+    }
     if keys.given("limiter") || keys.given("key") {
         keys.require("limiter", &format!("one of {}", Limiter::NAMES.map(|(name, _)| name).join(", ")));
         keys.require("key", "the Redis key that the limiter writes, as jobweir discover lists it");
@@ -125,16 +133,22 @@ fn live_settings(keys: &mut Keys) -> Option<LiveSettings> {
 
 /// `quotas: provider=2, database=5`. A name alone costs 1.
 pub(super) fn uses(keys: &mut Keys) -> Vec<Use> {
-    let mut uses: Vec<Use> = Vec::new();
-    for entry in keys.list("quotas") {
-        let (name, cost) = entry.split_once('=').unwrap_or((&entry, "1"));
-        match cost.parse::<Positive>() {
-            Ok(_) if uses.iter().any(|used| *used.quota == *name.trim()) => {
-                keys.problem(format!("quotas names {} twice: keep one", quote(name.trim())));
+    let costs = numbered(keys, "quotas", "name=cost with a cost above 0, as in provider=2, database=5");
+    costs.into_iter().map(|(quota, cost)| Use { quota, cost }).collect()
+}
+
+/// A list of names, each with a number that is 1 if left out.
+fn numbered(keys: &mut Keys, key: &'static str, form: &str) -> Vec<(Arc<str>, Positive)> {
+    let mut all: Vec<(Arc<str>, Positive)> = Vec::new();
+    for entry in keys.list(key) {
+        let (name, number) = entry.split_once('=').unwrap_or((&entry, "1"));
+        match number.trim().parse() {
+            Ok(_) if all.iter().any(|(known, _)| **known == *name.trim()) => {
+                keys.problem(format!("{key} names {} twice: keep one", quote(name.trim())));
             }
-            Ok(cost) => uses.push(Use { quota: name.trim().into(), cost }),
-            Err(_) => keys.reject("quotas", &entry, "name=cost with a cost above 0, as in provider=2, database=5"),
+            Ok(number) => all.push((name.trim().into(), number)),
+            Err(_) => keys.reject(key, &entry, form),
         }
     }
-    uses
+    all
 }

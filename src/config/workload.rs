@@ -13,6 +13,8 @@ use crate::{
 /// Keys with which a gRPC caller could reach beyond its own workload.
 pub const CONFIG_ONLY: [&str; 3] = ["markBusyPods", "namespace", "podSelector"];
 
+const LEAST_COUNT: u64 = 10_000;
+
 /// What the common keys need to know of a queue kind.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct KindTraits {
@@ -112,7 +114,13 @@ impl WorkloadSettings {
 
     /// Where a count stops. `policy` may differ from the workload's own in its target.
     pub fn count_limit(&self, policy: &Policy) -> u64 {
-        self.count_limit.map_or_else(|| policy.decisive_count().max(10_000), |limit| limit.get().into())
+        self.count_limit.map_or_else(|| policy.decisive_count().max(LEAST_COUNT), |limit| limit.get().into())
+    }
+
+    /// A wait target is read every few seconds and may need a million jobs counted, so past this many they are estimated.
+    pub fn exact_count(&self) -> Option<u64> {
+        (self.policy.wait.is_some() && self.policy.deadline.is_none() && self.count_limit.is_none())
+            .then_some(LEAST_COUNT)
     }
 }
 

@@ -30,7 +30,7 @@ pub use learn::{Learned, Learner, Observation, SAMPLE_SECONDS};
 pub use metric::{Metric, MetricType, platform_replicas};
 pub use plan::{Plan, Situation, WaitTarget, plan};
 pub use platform::{Platform, PlatformKind};
-pub use quota::{Allowance, Live, Member, Quota, RateLimit, Size, Use, allot};
+pub use quota::{Allowance, Live, Member, Quota, RateLimit, Size, Tenants, Use, allot};
 pub use reason::Step;
 pub use throttle_hold::ThrottleHold;
 

@@ -1,8 +1,11 @@
 //! Limits that workloads share, and each workload's part of them.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Inputs, Learned, Policy, decide, share::split};
+use super::{
+    Inputs, Learned, Policy, decide,
+    share::{Party, split},
+};
 use crate::model::{Limit, Positive, Rate, Reading, ceil};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,11 +44,23 @@ pub struct Live {
     pub throttled_seconds: Option<f64>,
 }
 
+/// The namespaces whose triggers may join a quota, with the weights that the operator gave them.
+pub type Tenants = Arc<BTreeMap<Arc<str>, Positive>>;
+
 #[derive(Clone, Debug)]
 pub struct Quota {
     pub name: Arc<str>,
     pub size: Size,
     pub live: Live,
+    pub tenants: Tenants,
+    /// Whether a tenant with no member keeps its part, since its triggers may not have called yet.
+    pub awaits_tenants: bool,
+}
+
+impl Quota {
+    pub fn new(name: &str, size: Size, live: Live) -> Self {
+        Self { name: name.into(), size, live, tenants: Tenants::default(), awaits_tenants: false }
+    }
 }
 
 /// A workload's use of one quota: units a job, or for a budget units a worker.
@@ -58,7 +73,9 @@ pub struct Use {
 pub struct Member<'a> {
     pub policy: &'a Policy,
     pub uses: &'a [Use],
+    /// Among the tenant's members, if it has a tenant. Otherwise among the tenants and the other workloads.
     pub weight: Positive,
+    pub tenant: Option<&'a str>,
     /// `None` if it cannot be read.
     pub reading: Option<&'a Reading>,
     pub learned: Option<Learned>,
@@ -82,6 +99,13 @@ pub struct Allowance {
 }
 
 impl Allowance {
+    /// Leaves it the least that any member has.
+    pub fn withhold(&mut self) {
+        if let Some(Limit::Rate { per_second: units, .. } | Limit::InFlight { units, .. }) = &mut self.limit {
+            *units = 0.0;
+        }
+    }
+
     /// The fraction of its rate that holds, on average, for so many seconds.
     pub fn lasting(&self, seconds: f64) -> f64 {
         1.0 - self.spare * (1.0 - self.spent_in / seconds.max(self.spent_in))
@@ -141,20 +165,42 @@ fn allot_one(quota: &Quota, members: &[Member<'_>], all: &mut [Vec<Allowance>]) 
         }
     };
 
-    let weights: Vec<_> = users.iter().map(|(index, _)| members[*index].weight.get()).collect();
-    let by_weight = split(total, &weights, &vec![None; users.len()]);
+    let parties = parties(quota, users.iter().map(|(index, _)| &members[*index]));
+    let by_weight = split(total, &parties, &vec![None; users.len()]);
     let shares = if matches!(quota.size, Size::Budget(_)) {
         // The HPA shrinks slowly, so a budget whose split moved would be overshot.
         by_weight.clone()
     } else {
         let claims = users.iter().map(|&user| Some(members[user.0].claim(quota.size, &all[user.0])? * cost(user)));
-        split(total, &weights, &claims.collect::<Vec<_>>())
+        split(total, &parties, &claims.collect::<Vec<_>>())
     };
     for (at, &(index, slot)) in users.iter().enumerate() {
         let limit = |units| members[index].limit(quota.size, units, cost((index, slot)));
         (all[index][slot].limit, all[index][slot].assured) = (limit(shares[at]), limit(by_weight[at]));
         all[index][slot].spare = if matches!(quota.size, Size::Rate(_)) { spare / spent_in / total } else { 0.0 };
     }
+}
+
+/// Each tenant with its members, and each other member alone.
+fn parties<'a>(quota: &'a Quota, members: impl Iterator<Item = &'a Member<'a>>) -> Vec<Party> {
+    let party =
+        |weight: Option<&Positive>| Party { weight: weight.map_or(1.0, |weight| weight.get()), members: Vec::new() };
+    let awaited = quota.tenants.iter().filter(|_| quota.awaits_tenants);
+    let mut tenants: BTreeMap<&str, Party> = awaited.map(|(name, weight)| (&**name, party(Some(weight)))).collect();
+    let mut alone = Vec::new();
+    for (place, Member { weight, tenant, .. }) in members.enumerate() {
+        match tenant {
+            Some(name) => {
+                tenants
+                    .entry(name)
+                    .or_insert_with(|| party(quota.tenants.get(*name)))
+                    .members
+                    .push((place, weight.get()));
+            }
+            None => alone.push(Party { weight: weight.get(), members: vec![(place, 1.0)] }),
+        }
+    }
+    alone.into_iter().chain(tenants.into_values()).collect()
 }
 
 impl Member<'_> {

@@ -1,10 +1,37 @@
 //! Weighted max-min fairness.
 
+/// Those who share first. Each member is its place among the claims, and its weight within the party.
+pub(super) struct Party {
+    pub weight: f64,
+    pub members: Vec<(usize, f64)>,
+}
+
+/// Splits `total` among the parties, and then each one's share among its members. So no number of members, and no
+/// weight of theirs, takes anything from another party.
+pub(super) fn split(total: f64, parties: &[Party], claims: &[Option<f64>]) -> Vec<f64> {
+    let weights: Vec<_> = parties.iter().map(|party| party.weight).collect();
+    let per_weight = total / weights.iter().sum::<f64>();
+    let claim = |Party { weight, members }: &Party| {
+        let part = per_weight * weight / members.iter().map(|(_, weight)| weight).sum::<f64>();
+        let is_read = members.iter().any(|(place, _)| claims[*place].is_some());
+        is_read.then(|| members.iter().map(|(place, weight)| claims[*place].unwrap_or(part * weight)).sum())
+    };
+    let mut shares = vec![0.0; claims.len()];
+    for (party, share) in parties.iter().zip(among(total, &weights, &parties.iter().map(claim).collect::<Vec<_>>())) {
+        let (weights, own): (Vec<_>, Vec<_>) =
+            party.members.iter().map(|(place, weight)| (*weight, claims[*place])).unzip();
+        for ((place, _), share) in party.members.iter().zip(among(share, &weights, &own)) {
+            shares[*place] = share;
+        }
+    }
+    shares
+}
+
 /// Splits all of `total`. Nobody gets less than both its claim and its weighted part, and what small claims leave
 /// goes to the large ones. A member without a claim, because it cannot be read, gets exactly its weighted part.
 ///
 /// 100 between equal weights that claim 10, 60 and 200 gives 10, 45 and 45.
-pub(super) fn split(total: f64, weights: &[f64], claims: &[Option<f64>]) -> Vec<f64> {
+fn among(total: f64, weights: &[f64], claims: &[Option<f64>]) -> Vec<f64> {
     let all_weight: f64 = weights.iter().sum();
     let mut shares: Vec<_> = weights.iter().map(|weight| total * weight / all_weight).collect();
     let mut claiming: Vec<_> =
@@ -41,7 +68,7 @@ pub(super) fn split(total: f64, weights: &[f64], claims: &[Option<f64>]) -> Vec<
 mod tests {
     use proptest::prelude::*;
 
-    use super::split;
+    use super::{Party, among, split};
     use crate::model::seeded;
 
     const SLACK: f64 = 1e-6;
@@ -53,12 +80,19 @@ mod tests {
 
     fn shares(total: f64, members: &[(f64, Option<f64>)]) -> Vec<f64> {
         let (weights, claims): (Vec<_>, Vec<_>) = members.iter().copied().unzip();
-        split(total, &weights, &claims)
+        among(total, &weights, &claims)
     }
 
     #[test]
     fn small_claims_leave_the_rest_to_large_ones() {
-        assert_eq!(split(100.0, &[1.0; 3], &[Some(10.0), Some(60.0), Some(200.0)]), [10.0, 45.0, 45.0]);
+        assert_eq!(among(100.0, &[1.0; 3], &[Some(10.0), Some(60.0), Some(200.0)]), [10.0, 45.0, 45.0]);
+    }
+
+    #[test]
+    fn a_partys_members_and_their_weights_take_nothing_from_another() {
+        let crowd = Party { weight: 1.0, members: (0..10).map(|place| (place, 1000.0)).collect() };
+        let shares = split(100.0, &[crowd, Party { weight: 3.0, members: vec![(10, 1.0)] }], &[Some(500.0); 11]);
+        assert!((shares[0] - 2.5).abs() < SLACK && (shares[10] - 75.0).abs() < SLACK, "{shares:?}");
     }
 
     proptest! {

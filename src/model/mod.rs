@@ -16,7 +16,7 @@ pub use error::{Cause, ReadError};
 pub use hosts::host_of;
 pub use limit::Limit;
 pub use problems::{Problems, quote, redact};
-pub use reading::{Completed, Reading};
+pub use reading::{Completed, Reading, Unverified};
 pub use units::{Count, NonNegative, Positive, Rate, Target, ceil, floor};
 pub use words::{Figure, identifier, plural, rough, span};
 

@@ -34,7 +34,18 @@ pub struct Reading {
     pub stored_limits: Vec<(String, Limit)>,
     /// How many jobs this replica had admitted, in all, when the read began.
     pub admitted_before: f64,
+    /// The running jobs for which nothing shows a live worker.
+    pub unverified: Unverified,
+    /// The age of the list of queues that a pattern's counts rest on.
+    pub listing_seconds: f64,
     pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Unverified {
+    pub jobs: f64,
+    /// The workers that took them, dead or alive. `None` if those may be another workload's.
+    pub holders: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +65,10 @@ impl Reading {
     /// Jobs that a new one would queue behind.
     pub fn waiting_or_due_soon(&self) -> f64 {
         self.waiting() + self.due_soon.unwrap_or(0.0)
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        self.counts().iter().any(|(_, count, _)| *count > Some(0.0))
     }
 
     /// Whether any count is not exact.

@@ -162,9 +162,10 @@ impl Jobweir {
             remaining: published.remaining.filter(|_| scenario.live),
             throttled_seconds: published.throttled_seconds.filter(|_| scenario.live || learns),
         };
-        let quota = scenario.quota.map(|rate| Quota { name: "provider".into(), size: Size::Rate(rate), live });
+        let quota = scenario.quota.map(|rate| Quota::new("provider", Size::Rate(rate), live));
         let members: Vec<_> = (scenario.loads.iter().zip(&readings).zip(self.policies.iter().zip(&self.states)))
             .map(|((Load { settings, .. }, reading), (policy, state))| Member {
+                tenant: None,
                 policy,
                 uses: &settings.quotas,
                 weight: settings.quota_weight,

@@ -76,3 +76,12 @@ fn the_wait_is_the_oldest_pending_tasks() {
     let wait = read(&store, "mail")["reading"]["oldestReadySeconds"].as_f64().unwrap();
     assert!((300.0..400.0).contains(&wait), "{wait}");
 }
+
+#[test]
+fn active_tasks_without_a_lease_or_a_server_are_not_running() {
+    let (_, store) = start();
+    store.send(&format!("SADD asynq:queues mail\nRPUSH asynq:{{mail}}:active{}", " id".repeat(1000)));
+    let decision = read(&store, "mail");
+    assert_has(&decision, json!({"reading": {"running": 0}, "desiredWorkers": 0}));
+    assert_mentions(&decision["warnings"], &["1000 tasks", "no lease"]);
+}

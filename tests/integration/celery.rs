@@ -75,7 +75,7 @@ fn counts_tasks_in_lists_in_a_worker_and_after_its_death() {
     let worker = app.work("celery@pod-1 --concurrency=2");
     let decision = app.settles("kind=celery", [10, 8, 2, 5]);
     assert_has(&decision, json!({"reading": {"readyWorkers": 1, "busyWorkers": 1}, "idleWorkers": [], "warnings": []}));
-    assert_mentions(app.check("kind=celery"), &["workerPattern", "celery@pod-1", "acksLate"]);
+    assert_mentions(app.check("kind=celery"), &["acksLate"]);
 
     drop(worker);
     let decision = app.settles(FAST, [10, 8, 0, 5]);
@@ -149,8 +149,7 @@ fn late_acks_count_once_under_a_prefix_and_other_queues_stay_out() {
     assert_has(&decision, json!({"backlog": 602, "reading": {"readyWorkers": 1}, "warnings": []}));
     app.redis.send("DEL app:mail:2");
     let unfiltered = app.explain(keys);
-    assert_has(&unfiltered, json!({"backlog": 600}));
-    assert_mentions(&unfiltered["warnings"], &["other queues", "workerPattern"]);
+    assert_has(&unfiltered, json!({"backlog": 600, "reading": {"running": 2, "readyWorkers": 1}, "warnings": []}));
 }
 
 #[test]
@@ -294,4 +293,21 @@ fn fifty_thousand_scheduled_tasks_and_a_busy_neighbour_leave_every_queue_its_own
     settles("mail", 30.0);
     assert!(metric("bulk") > 1.0 && metric("empty") == 0.0);
     assert_has(&scaler.json("/v1/workloads/team%2Fmail")["reading"], json!({"running": 2, "deferred": 50_000}));
+}
+
+#[test]
+fn another_pools_tasks_add_no_worker() {
+    let app = App::new(json!({}));
+    app.send(2, r#"{"queue": "video"}"#);
+    let _gpu = app.work("celery@gpu-7d9f8c6b5-x2x9z --concurrency=2 --queues=video");
+    let scaler = Scaler::start(&["--connection", &app.redis.url(), "--reuse-millis=0"]);
+    let metric = |object: &str, queue: &str| scaler.metric_of(object, &format!("kind=celery; queues={queue}")).unwrap();
+    eventually("its own pool counts", || metric("shop/gpu-scaler", "video") == 2);
+    assert_eq!(metric("shop/sender", "mail"), 0);
+    assert_mentions(&scaler.json("/v1/workloads/shop%2Fsender")["warnings"], &["workerPattern"]);
+
+    let _sender = app.work("celery@sender-5f6b7c8d9-bcdfg --concurrency=1 --queues=mail");
+    app.send(1, r#"{"queue": "mail"}"#);
+    eventually("each has its own", || [metric("shop/sender", "mail"), metric("shop/gpu-scaler", "video")] == [1, 2]);
+    assert_has(&scaler.json("/v1/workloads/shop%2Fsender"), json!({"reading": {"readyWorkers": 1}, "warnings": []}));
 }

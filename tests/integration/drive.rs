@@ -337,3 +337,24 @@ fn a_bad_fleet_is_refused_by_its_key() {
     }
     assert_eq!(stage.compute.api().requests, []);
 }
+
+#[test]
+fn a_protected_vm_of_a_flexible_set_stays() {
+    let stage = Stage::new(Mode::Flexible, "idle");
+    stage.compute.set().protects_first = true;
+    stage.add_worker();
+    stage.add_worker();
+    let _drive = stage.drive(&[]);
+    stage.reaches(1);
+    stage.let_it_look();
+    assert_eq!(stage.compute.set().removed.len(), 1);
+}
+
+#[test]
+fn by_default_only_stopped_vms_go_and_those_that_never_stop_are_reported() {
+    let mut stage = Stage::new(Mode::Uniform, "idle");
+    stage.config["fleets"]["pool"].as_object_mut().unwrap().remove("retire");
+    stage.add_worker();
+    stage.drive(&[]).reports("idle VMs never stop");
+    assert_eq!(stage.compute.api().writes(), 0);
+}

@@ -16,7 +16,7 @@ const HOSTILE: [&str; 4] = [
 fn hostile_names_are_only_ever_names() {
     let postgres = Postgres::start(&format!("{JOBS} ALTER TABLE jobs ADD queue text, ADD made timestamp"));
     postgres.fill(3, 0, 0);
-    let scaler = Scaler::start(&["--connection", &postgres.superuser_url()]);
+    let scaler = Scaler::start(&["--connection", &postgres.superuser_url(), "--allow-tables=*"]);
     let table = "table schema stateColumn readyStates runningStates prefetchedStates runAtColumn createdAtColumn \
                  weightColumn workerColumn leaseColumn finishedAtColumn notifyChannel";
     let mut places: Vec<_> = table.split(' ').map(|key| format!("kind=table; {key}")).collect();

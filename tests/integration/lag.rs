@@ -82,7 +82,7 @@ fn a_standby_that_is_cut_off_is_stale() {
 }
 
 #[test]
-fn a_standby_of_a_quiet_primary_is_fresh_in_one_round_trip_and_one_that_will_not_tell_warns() {
+fn a_standby_of_a_quiet_primary_is_fresh_in_one_round_trip_and_one_that_will_not_tell_is_not_read() {
     let (primary, standby, url) = pair();
     primary.fill(3, 0, 0);
     sleep(Duration::from_secs(6));
@@ -93,30 +93,28 @@ fn a_standby_of_a_quiet_primary_is_fresh_in_one_round_trip_and_one_that_will_not
     assert_eq!(proxy.round_trips(read), 1);
 
     primary.sql("REVOKE SELECT ON pg_stat_wal_receiver FROM PUBLIC");
-    eventually("it warns", || explain(&url, "kind=table")["warnings"].to_string().contains("does not tell its lag"));
-    eventually("it reads on", || scaler.metric("kind=table; maxStaleSeconds=0").is_ok());
+    let refusal = || scaler.metric("kind=table; maxStaleSeconds=0").err().map(|status| status.to_string());
+    eventually("it fails", || refusal().is_some_and(|why| why.contains("does not tell its lag")));
 }
 
 #[test]
-fn a_replica_whose_link_is_down_is_stale_and_one_that_may_not_be_asked_warns() {
+fn a_replica_whose_link_is_down_is_stale_and_one_that_may_not_be_asked_is_not_read() {
     let primary = Redis::launch("redis-server", "--repl-diskless-sync-delay 0");
     let replica = Redis::launch("redis-server", &format!("--replicaof 127.0.0.1 {}", primary.port));
     let link = |state| eventually(state, || replica.send("INFO replication").contains(state));
     link("master_link_status:up");
     let url = replica.released_url();
-    assert_mentions(&explain(&url, "listName=mail")["warnings"], &["is a replica", "+info"]);
-    assert!(!explain(&primary.released_url(), "listName=mail")["warnings"].to_string().contains("replica"));
 
     let cut = || {
         primary.send("ACL SETUSER default -psync -sync\nCLIENT KILL TYPE replica\nRPUSH mail 1 2 3");
         link("master_link_status:down");
     };
-    replica.send("ACL SETUSER jobweir +info");
     let mend = || drop(primary.send("ACL SETUSER default +@all"));
     assert_stale_then_unavailable(&url, "listName=mail", "cut off", cut, mend);
 
-    // The other way, which takes no grant.
-    replica.send("ACL SETUSER jobweir -info\nCONFIG SET replica-serve-stale-data no");
-    cut();
-    assert_mentions(explain_error(&url, "listName=mail"), &["Link with MASTER is down"]);
+    replica.send("ACL SETUSER jobweir -info");
+    assert_mentions(explain_error(&url, "listName=mail"), &["is a replica", "+info"]);
+    let url = primary.released_url();
+    primary.send("ACL SETUSER jobweir -info");
+    assert_eq!(explain(&url, "listName=mail")["backlog"], 3);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Redis, assert_has, assert_mentions, explain, jobweir, libraries, run};
+use crate::support::{Redis, assert_has, assert_mentions, explain, explain_error, jobweir, libraries, run};
 
 fn laravel(redis: &Redis, arguments: &str) {
     run(&mut redis.driven_by(libraries::php("laravel_driver.php"), arguments), "");
@@ -21,6 +21,13 @@ fn a_prefix_is_followed_and_suggested() {
     let reading = json!({"ready": 3, "running": 0, "deferred": 1, "oldestReadySeconds": null, "completed": null});
     assert_has(&read(&redis, "prefix=laravel_database_"), json!({"reading": reading, "warnings": []}));
     assert_has(&read(&redis, "prefix=laravel_database_; queues=default,{mail}"), json!({"backlog": 5}));
+
+    assert_has(&read(&redis, "prefix=laravel_database_; queues=mail"), json!({"backlog": 2}));
+    assert_has(&read(&redis, "prefix=laravel_database_; queues=ma*"), json!({"backlog": 2}));
+    assert_mentions(explain_error(&redis.url(), "kind=laravel"), &["laravel_database_queues:default", "set prefix"]);
+    for keys in ["prefix=none", "queues=idle"] {
+        assert_has(&read(&redis, keys), json!({"backlog": 0}));
+    }
 
     let check = |prefix: &str| {
         let config = format!("workloads: {{jobs: {{kind: laravel, prefix: {prefix}}}}}");
@@ -43,6 +50,7 @@ fn horizon_gives_completions_and_their_time() {
     );
     let keys = "queues=mail,texts,new; horizonPrefix=app_horizon:; targetWaitSeconds=30";
     assert_has(&read(&redis, keys)["reading"], json!({"completed": 14, "workedSeconds": 16}));
+    assert_has(&read(&redis, "queues={mail}; horizonPrefix=app_horizon:")["reading"], json!({"completed": 10}));
 }
 
 #[test]
@@ -61,4 +69,21 @@ fn the_wait_is_known_where_payloads_have_a_time() {
     }
     redis.send("RPUSH queues:eight {}");
     assert_has(&read(&redis, "queues=twelve,eight")["reading"], json!({"ready": 2, "oldestReadySeconds": null}));
+}
+
+#[test]
+fn a_queue_that_is_paused_in_the_cache_is_deferred() {
+    let redis = Redis::start();
+    redis.send("RPUSH app-database-queues:mail {} {}\nRPUSH app-database-queues:texts {}");
+    let counts = |ready: u32, deferred: u32| {
+        assert_has(
+            &read(&redis, "prefix=app-database-; queues=mail,texts")["reading"],
+            json!({"ready": ready, "deferred": deferred}),
+        );
+    };
+    counts(3, 0);
+    redis.send("SELECT 1\nSET app-database-app-cache-illuminate:queue:paused:redis:mail b:1;");
+    counts(1, 2);
+    redis.send("SET app-database-app-cache-illuminate:queues:paused b:1;");
+    counts(0, 3);
 }

@@ -42,6 +42,10 @@ impl Fixture {
         explain(&self.postgres.url(), keys.trim_end_matches([';', ' ']))["reading"].take()
     }
 
+    fn warnings(&self, keys: &str) -> Value {
+        explain(&self.postgres.url(), &format!("kind={}; schema=My Jobs; {keys}", self.kind))["warnings"].take()
+    }
+
     #[track_caller]
     fn counts(&self, keys: &str, [ready, running, deferred]: [u32; 3]) -> Value {
         let reading = self.read(keys);
@@ -215,4 +219,63 @@ fn airflow_3_3_is_found_and_measured() {
     store.sql("UPDATE pg_class SET reltuples = 1000000 WHERE relname = 'task_instance'");
     let expected = json!({"reading": {"ready": 0, "completed": 2, "workedSeconds": 6}});
     assert_has(&explain(&store.url(), "kind=airflow; queues=mail"), expected);
+
+    store.sql(
+        "INSERT INTO callback (id, type, fetch_method, data, state, priority_weight, created_at)
+         SELECT gen_random_uuid(), type, 'import_path', '{\"__var\": {}, \"__type\": \"dict\"}', 'queued', 1, now()
+         FROM unnest('{executor, triggerer}'::text[]) type",
+    );
+    assert_has(&explain(&store.url(), "kind=airflow"), json!({"backlog": 1}));
+}
+
+#[test]
+fn jobs_that_have_run_for_days_hold_only_the_workers_that_took_them() {
+    let river = Fixture::start("river", [7, 2, 27]);
+    river.sql(
+        "ALTER TABLE river_job ADD IF NOT EXISTS attempted_by text[];
+         INSERT INTO river_job (state, queue, attempted_at, attempted_by)
+         SELECT 'running', 'old', now() - interval '3 days', ARRAY['earlier', 'node-' || n % 2] FROM generate_series(1, 300) n",
+    );
+    river.counts("queues=old; concurrency=4", [0, 8, 0]);
+    assert_mentions(river.warnings("queues=old"), &["300 jobs have been running for over an hour"]);
+
+    let airflow = Fixture::start("airflow", [3, 5, 27]);
+    airflow.sql("UPDATE task_instance SET start_date = now() - interval '1 day', last_heartbeat_at = now()");
+    airflow.counts("", [3, 5, 27]);
+    airflow.sql("UPDATE task_instance SET last_heartbeat_at = start_date");
+    airflow.counts("", [3, 0, 27]);
+    assert_mentions(airflow.warnings("queues=default"), &["no heartbeat"]);
+    airflow.sql("UPDATE task_instance SET executor = 'gpu' WHERE executor IS NULL");
+    assert_mentions(airflow.warnings("queues=default"), &["`gpu`"]);
+}
+
+#[test]
+fn oban_for_python_goes_by_its_producers() {
+    let store = (oban::DRIVER.start)();
+    (oban::DRIVER.add)(&store, "default", When::Now, 5);
+    let worker = (oban::DRIVER.work)(&store, "default");
+    let counts = |expected: [u32; 3]| {
+        let decision = explain(&store.url(), "kind=oban");
+        (["ready", "running", "deferred"].map(|name| decision["reading"][name].clone()) == expected).then_some(decision)
+    };
+    eventually("two run", || counts([3, 2, 0]).is_some());
+    drop(worker);
+    store.sql("UPDATE oban_jobs SET attempted_at = attempted_at - interval '1 day'");
+    store.sql("UPDATE oban_producers SET meta = meta || '{\"paused\": true}'");
+    assert_eq!(counts([0, 2, 3]).unwrap()["warnings"], json!([]));
+    store.sql("UPDATE oban_producers SET updated_at = updated_at - interval '2 minutes'");
+    assert_mentions(&counts([3, 0, 0]).unwrap()["warnings"], &["node that is gone"]);
+}
+
+#[test]
+fn each_unknown_queue_warns_and_hidden_rows_are_an_error() {
+    let fixture = Fixture::start("good-job", [8, 3, 20]);
+    assert_mentions(fixture.warnings("queues=+default,other"), &["`+default` does not exist"]);
+    fixture.sql("ALTER TABLE good_jobs ENABLE ROW LEVEL SECURITY");
+    let refusal = || explain_error(&fixture.postgres.url(), "kind=good-job; schema=My Jobs");
+    assert_mentions(refusal(), &["row-level security hides every row", "CREATE POLICY"]);
+    fixture.sql("CREATE POLICY tenant ON good_jobs USING (queue_name = current_setting('app.tenant', true))");
+    assert_mentions(refusal(), &["row-level security hides every row"]);
+    fixture.sql("CREATE POLICY jobweir ON good_jobs FOR SELECT TO reader USING (true)");
+    assert!(!fixture.warnings("queues=default").to_string().contains("row-level"));
 }

@@ -38,7 +38,11 @@ impl Limiter {
     }
 
     fn live(self) -> Value {
-        json!({"limiter": self.name, "key": self.key})
+        let mut live = json!({"limiter": self.name, "key": self.key});
+        if self.strategy == "bucket" {
+            live["window"] = "sliding".into();
+        }
+        live
     }
 }
 
@@ -288,4 +292,30 @@ fn remaining_key_on_a_limiter_names_the_key_and_the_limiter() {
         assert_mentions(&decision["warnings"], &[&format!("`{}`", limiter.key), "limiter", limiter.name]);
         assert!(!decision["warnings"].to_string().contains("WRONGTYPE"), "{decision}");
     }
+}
+
+#[test]
+fn a_fixed_window_of_pyrate_limiter_resets_on_the_clock() {
+    let (redis, fixed) = (redis_with_jobs(), Limiter { strategy: "fixed-bucket", ..BUCKET });
+    let told = json!({"limiter": "pyrate-limiter", "key": "api", "window": "fixed"});
+    let [either, told] = [fixed.live(), told].map(|live| follow(&redis.url(), "10/20s", &live));
+    eventually("a window is half over", || (8..12).contains(&(redis.now() % 20)));
+    fixed.drive(&redis, "10 20 10");
+    let spent_in = redis.now() / 20;
+    assert!(told()["live"][0]["throttledSeconds"].as_f64().is_some_and(|seconds| seconds <= 12.0));
+    eventually("the next one has begun", || redis.now() / 20 > spent_in);
+    assert_eq!(either()["live"][0]["throttledSeconds"], Value::Null);
+    assert_remaining(&told(), 10);
+}
+
+#[test]
+fn a_key_that_shows_no_use_while_jobs_run_is_no_unused_quota() {
+    let redis = redis_with_jobs();
+    let config = config(&redis.url(), "10/hour", &FLEXIBLE.live())
+        .replace(r#""listName""#, r#""runningKeys":"busy","listName""#);
+    let scaler = Scaler::start(&["--config-yaml", &config, "--reuse-millis=0"]);
+    redis.send("RPUSH busy job");
+    let decision = scaler.json("/v1/workloads/w");
+    assert_has(&decision, json!({"desiredWorkers": 1}));
+    assert_mentions(&decision["warnings"], &["rlflx:api", "shows no use"]);
 }

@@ -1,6 +1,7 @@
 //! Every integration test, in one binary: each link of this dependency set is slow.
 //! The tests drive the built `jobweir` against servers that they start themselves; `scripts/test` finds those.
 
+mod access;
 mod admission;
 mod arq;
 mod asynq;
@@ -32,9 +33,11 @@ mod http;
 mod lag;
 mod laravel;
 mod layers;
+mod libpq;
 mod libraries_in_postgres;
 mod limiters;
 mod limits;
+mod load;
 mod many_triggers;
 mod measuring;
 mod metrics;
@@ -70,5 +73,6 @@ mod status_page;
 mod stream_lag;
 mod support;
 mod table;
+mod tenants;
 mod tls;
 mod waking;

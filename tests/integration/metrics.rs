@@ -66,7 +66,7 @@ fn the_reference_has_exactly_the_metrics_that_are_served() {
         (r#"jobs{workload="tickets",state="prefetched"}"#, None),
         (r#"jobs{workload="broken""#, None),
         (r#"measured_job_seconds{workload="tickets"}"#, None),
-        (r#"measured_wait_p95_seconds{workload="tickets"}"#, None),
+        (r#"measured_wait_p95_seconds{workload="broken"}"#, None),
         (r#"target_wait_seconds{workload="tickets"}"#, None),
     ] {
         assert_eq!(showcase.scaler.series(&format!("jobweir_{series}")), value, "{series}");
@@ -114,5 +114,8 @@ fn a_token_guards_everything_but_the_probes_and_can_be_changed() {
     fs::write(&file, "renewed").unwrap();
     eventually("the new token works", || status("/metrics", "Bearer renewed") == 200);
     assert_eq!(status("/metrics", "Bearer hunter2"), 401);
+    fs::write(&file, "not one token").unwrap();
+    eventually("the old token is void", || status("/metrics", "Bearer renewed") == 401);
+    scaler.process.wait_for("every HTTP request is refused");
     assert!(!scaler.process.output().contains("hunter2"));
 }

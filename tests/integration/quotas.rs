@@ -177,7 +177,7 @@ fn triggers_of_a_listed_namespace_join_a_quota_and_leave_when_they_stop_calling(
     let proxy = crate::support::Proxy::delayed(redis.port, std::time::Duration::from_millis(20));
     let config = format!(
         "connections: {{default: {{url: '{}'}}}}
-quotas: {{calls: {{inFlight: 120, namespaces: [team]}}, closed: {{inFlight: 5}}, db: {{budget: 9}}}}
+quotas: {{calls: {{inFlight: 120, namespaces: [team=2]}}, closed: {{inFlight: 5}}, db: {{budget: 9}}}}
 workloads: {{own: {{listName: own, targetPerWorker: 1, quotas: calls}}}}",
         proxy.url(&redis.url())
     );

@@ -64,7 +64,7 @@ fn a_workloads_page_has_its_wait_against_the_target_and_its_steps() {
     assert_mentions(workers, &[">desired 4<"]);
     // 44 on a scale of 60.
     assert_mentions(backlog, &[">jobs 44<", "<span>60</span>", ",26.7H"]);
-    assert_mentions(&dom, &["slots for the backlog", "A wait of 5 s cannot be met"]);
+    assert_mentions(&dom, &["workers for the queue", "A wait of 5 s cannot be met"]);
 
     assert_mentions(scaler.get("/workloads/broken"), &[" 200 ", "unreadable", "is a string", "not known"]);
     assert_mentions(scaler.get("/workloads/exports?period=day"), &[r#"aria-current="page">Last 24 hours"#]);

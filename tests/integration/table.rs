@@ -98,6 +98,8 @@ fn a_table_that_does_not_fit_the_keys_is_an_error_that_names_the_key() {
     assert_has(&explain(&postgres.url(), "kind=table; readyStates=x' OR true --"), json!({"backlog": 0}));
     assert_mentions(&explain(&postgres.url(), "kind=table; readyStates=null")["warnings"], &["kind sql"]);
     postgres.sql("ALTER TABLE jobs ENABLE ROW LEVEL SECURITY");
+    assert_mentions(explain_error(&postgres.url(), "kind=table"), &["row-level security hides every row"]);
+    postgres.sql("CREATE POLICY few ON jobs USING (id % 2 = 0)");
     assert_mentions(&explain(&postgres.url(), "kind=table")["warnings"], &["row-level security"]);
 }
 

@@ -36,6 +36,8 @@ class Pyrate:
         client, rates = redis.Redis("127.0.0.1", int(port)), [pyrate.Rate(limit, window * 1000)]
         if strategy == "gcra":
             self.bucket = pyrate.StateBucket(rates, store=pyrate.RedisStateStore(client, "api"))
+        elif strategy == "fixed-bucket":
+            self.bucket = pyrate.RedisBucket.init(rates, client, "api", algorithm=pyrate.FixedWindow())
         else:
             self.bucket = pyrate.RedisBucket.init(rates, client, "api")
 
@@ -54,7 +56,7 @@ class Pyrate:
         return remaining, self.bucket.waiting(refused) / 1000
 
 
-limiter = Pyrate() if strategy in ("bucket", "gcra") else Limits()
+limiter = Pyrate() if strategy in ("bucket", "fixed-bucket", "gcra") else Limits()
 for step in steps:
     if step.startswith("+"):
         time.sleep(float(step))

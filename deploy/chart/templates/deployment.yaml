@@ -81,6 +81,14 @@ spec:
                   name: {{ quote . }}
                   key: {{ $.Values.connection.secretKey | quote }}
             {{- end }}
+            {{- with .Values.connection.allowTables }}
+            - name: JOBWEIR_ALLOW_TABLES
+              value: {{ join "," . | quote }}
+            {{- end }}
+            {{- if .Values.connection.allowKeyPatterns }}
+            - name: JOBWEIR_ALLOW_KEY_PATTERNS
+              value: "true"
+            {{- end }}
             {{- if .Values.tls.secretName }}
             - name: JOBWEIR_TLS_CERT
               value: /etc/jobweir/tls/tls.crt

@@ -66,7 +66,9 @@ impl Scaler {
     async fn metrics(&self, object: Option<ScaledObjectRef>) -> Result<GetMetricsResponse, Error> {
         let object =
             object.ok_or_else(|| Error::invalid("scaledObjectRef is missing: send it, with its scalerMetadata"))?;
-        let metric = self.trigger(&object)?.measure().await?.metric()?;
+        let trigger = self.trigger(&object)?;
+        let metric = trigger.measure().await?.metric()?;
+        trigger.workload.feed.answered();
         let value = MetricValue {
             metric_name: METRIC_NAME.to_owned(),
             metric_value: metric.value.ceil() as i64,

@@ -24,8 +24,10 @@ use crate::{
 
 /// Container Apps cuts a stream at 240 s. After a clean end KEDA is back in 2 s; after an error it backs off to 60.
 const LIFETIME: Duration = Duration::from_secs(210);
-/// KEDA drops a `true` that arrives before the HPA exists.
-const REPEAT: Duration = Duration::from_secs(4);
+/// KEDA drops a `true` that arrives before the HPA exists, so it is repeated. Each costs KEDA a write to the API
+/// server, so each pause is this many times the last.
+const FIRST_PAUSE: Duration = Duration::from_secs(4);
+const PAUSE_GROWTH: u32 = 3;
 
 pub(super) type Pushed<T> = BoxStream<'static, Result<T, Status>>;
 
@@ -62,7 +64,7 @@ impl Streams {
 
 /// The present state, then each change. While the store cannot be read it says nothing.
 pub(super) fn activity(triggers: Triggers) -> impl Stream<Item = Result<IsActiveResponse, Error>> {
-    let start = Activity { triggers, subscription: None, sent: None };
+    let start = Activity { triggers, subscription: None, sent: None, pause: FIRST_PAUSE };
     stream::unfold(start, |mut activity| async move { Some((activity.next().await?, activity)) })
 }
 
@@ -70,6 +72,7 @@ struct Activity {
     triggers: Triggers,
     subscription: Option<Subscription>,
     sent: Option<(bool, Instant)>,
+    pause: Duration,
 }
 
 impl Activity {
@@ -87,7 +90,9 @@ impl Activity {
                     Err(error) => return Some(Err(error)),
                 },
                 Some(active) = changed => {
-                    if self.sent.is_none_or(|(was, at)| was != active || (active && at.elapsed() >= REPEAT)) {
+                    let is_new = self.sent.is_none_or(|(was, _)| was != active);
+                    if is_new || self.sent.is_some_and(|(_, at)| active && at.elapsed() >= self.pause) {
+                        self.pause = if is_new { FIRST_PAUSE } else { self.pause * PAUSE_GROWTH };
                         self.sent = Some((active, Instant::now()));
                         return Some(Ok(IsActiveResponse { result: active }));
                     }

@@ -25,24 +25,28 @@ const REREAD: Duration = Duration::from_secs(1);
 
 pub struct Token {
     file: PathBuf,
-    current: Mutex<(Instant, SecretString)>,
+    current: Mutex<(Instant, Option<SecretString>)>,
 }
 
 impl Token {
     pub fn load(file: PathBuf) -> Result<Self, String> {
-        Ok(Self { current: Mutex::new((Instant::now(), read(&file)?)), file })
+        Ok(Self { current: Mutex::new((Instant::now(), Some(read(&file)?))), file })
     }
 
-    /// A file that is missing or empty for a moment leaves the last token in force.
+    /// While the file holds no token nobody gets in, since spoiling it is one way to revoke one.
     fn matches(&self, offered: &[u8]) -> bool {
         let (checked, token) = &mut *self.current.lock();
         if checked.elapsed() > REREAD {
             *checked = Instant::now();
-            if let Ok(renewed) = read(&self.file) {
-                *token = renewed;
+            let renewed = read(&self.file);
+            match (&renewed, &token) {
+                (Err(problem), Some(_)) => tracing::error!("every HTTP request is refused: {problem}"),
+                (Ok(_), None) => tracing::info!("the HTTP token works again"),
+                _ => {}
             }
+            *token = renewed.ok();
         }
-        token.expose_secret().as_bytes().ct_eq(offered).into()
+        token.as_ref().is_some_and(|token| token.expose_secret().as_bytes().ct_eq(offered).into())
     }
 }
 

@@ -46,6 +46,7 @@ fn an_idle_member_counts_on_its_weighted_share_and_what_remains_is_spent_once() 
     let (policy, uses) = (policy(), [Use { quota: "api".into(), cost: Positive::of(1.0) }]);
     let readings = [Reading::default(), Reading { ready: 1e4, ..Reading::default() }];
     let members = readings.each_ref().map(|reading| Member {
+        tenant: None,
         policy: &policy,
         uses: &uses,
         weight: Positive::of(1.0),
@@ -54,7 +55,7 @@ fn an_idle_member_counts_on_its_weighted_share_and_what_remains_is_spent_once() 
     });
     let capacity = |remaining| {
         let live = Live { remaining, throttled_seconds: None };
-        let quota = Quota { name: "api".into(), size: Size::Rate("10/s".parse().unwrap()), live };
+        let quota = Quota::new("api", Size::Rate("10/s".parse().unwrap()), live);
         let allowances = &allot(&[quota], &members)[0];
         Line::new(&policy, Inputs { allowances, ..Inputs::of(&readings[0]) }, Some(100)).capacity().unwrap()
     };

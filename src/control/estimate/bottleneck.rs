@@ -99,6 +99,8 @@ pub(super) struct Detector {
     usual_slots: f64,
     pause_seconds: f64,
     stalled_seconds: Option<f64>,
+    /// Before a trial, the work of a backlog at its last two levels.
+    levels: [Span; 2],
     trial: Option<Trial>,
 }
 
@@ -153,6 +155,7 @@ impl Detector {
         let Some(own) = self.own_seconds else { return };
 
         let slowdown = if sample.stalled_seconds.is_some() { SLOW.max(at_least / own) } else { at_least / own };
+        self.follow_levels(sample);
         if self.trial.is_none() && slowdown < WATCHED {
             self.usual_slots += (work.exposure / work.seconds - self.usual_slots) * (work.seconds / 60.0).min(1.0);
             if is_sure {
@@ -160,7 +163,7 @@ impl Detector {
                     Some(own + (at_most.min(own * SLOW) - own) * (work.seconds / OWN_MEMORY_SECONDS).min(1.0));
             }
         } else if self.trial.is_none() && sample.backlogged {
-            self.trial = Some(Trial { backlogged_at: now, ..Trial::default() });
+            self.trial = Some(Trial::after(self.levels, now));
         }
         let ceiling = self.bottleneck().map_or(0.0, |bottleneck| bottleneck.slots);
         let Some(trial) = &mut self.trial else { return };
@@ -173,6 +176,19 @@ impl Detector {
             Outcome::Heavier => (self.trial, self.pause_seconds, self.own_seconds) = (None, 0.0, Some(at_most)),
         }
     }
+
+    fn follow_levels(&mut self, Sample { work, backlogged, .. }: Sample) {
+        let [before, present] = self.levels;
+        let growth = Throughput::of(work).slots / Throughput::of(present).slots;
+        self.levels = match growth {
+            _ if !backlogged || self.trial.is_some() => Default::default(),
+            // The fleet passes through some levels on its way to the next.
+            _ if growth > SAME_LEVEL || growth * SAME_LEVEL < 1.0 => {
+                [if present.seconds > 2.0 * work.seconds { present } else { before }, work]
+            }
+            _ => [before, present.scaled((MEMORY_SECONDS / present.seconds.max(1.0)).min(1.0)) + work],
+        };
+    }
 }
 
 enum Outcome {
@@ -184,6 +200,16 @@ enum Outcome {
 }
 
 impl Trial {
+    /// Jobs that slowed down just as the fleet took a step have had their first one.
+    fn after([earlier, present]: [Span; 2], now: f64) -> Self {
+        let (before, after, new) =
+            (Throughput::of(earlier), Throughput::of(present), Self { backlogged_at: now, ..Self::default() });
+        if earlier.seconds < OWN_SECONDS / 3.0 || after.slots < before.slots * MIN_STEP {
+            return new;
+        }
+        Self { lowest: Some(before), earlier, level: after.slots, level_since: now - present.seconds, ..new }
+    }
+
     fn observe(&mut self, sample: Sample, own: f64, slowdown: f64, ceiling: f64, pause: f64) -> Outcome {
         let Sample { now, work, speed, dispersion, .. } = sample;
         let (slots, job) = (work.exposure / work.seconds, speed.rate().map_or(own, |rate| 1.0 / rate.max(1e-9)));

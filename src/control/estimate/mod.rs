@@ -105,6 +105,7 @@ struct Point {
     at: f64,
     ready: f64,
     waiting: f64,
+    bound: Bound,
     /// Running jobs, or where the store does not show them, the slots that are taken to be busy.
     busy: f64,
     shows_busy: bool,
@@ -236,6 +237,7 @@ impl Estimator {
             at: now,
             ready: reading.ready,
             waiting,
+            bound: reading.bounds.ready,
             busy: shown.map_or((up * slots).min(waiting), |running| if abandoned { 0.0 } else { running }),
             shows_busy: shown.is_some(),
             abandoned,
@@ -281,11 +283,13 @@ impl Estimator {
         if last.shows_busy && last.busy.max(point.busy) == 0.0 && last.waiting.min(point.waiting) > 0.0 {
             self.unseen_seconds += if started > 0.0 && self.workers.stays_busy() { point.at - last.at } else { 0.0 };
         }
+        // A count that is cut short or estimated jumps by itself.
+        let is_exact = !self.truncated && last.bound.max(point.bound) == Bound::Exact;
         self.audit.check(Evidence {
             seconds: point.at - last.at,
             counted: self.counter.since_last(point.at, reading.completed),
-            proven: if self.truncated { 0.0 } else { (started - begun).max(0.0) },
-            dated: head.is_some_and(|head| head < last.at - HEAD_SLACK_SECONDS) && !self.truncated,
+            proven: if is_exact { (started - begun).max(0.0) } else { 0.0 },
+            dated: head.is_some_and(|head| head < last.at - HEAD_SLACK_SECONDS) && is_exact,
             expected,
         })
     }

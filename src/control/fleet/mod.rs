@@ -40,8 +40,9 @@ impl Rules {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Retire {
-    #[default]
     Idle,
+    /// It alone cannot lose a job.
+    #[default]
     Stopped,
 }
 
@@ -61,6 +62,8 @@ pub struct Timers {
     spare_since: BTreeMap<String, f64>,
     /// Of those that have not been heard idle since.
     busy_at: BTreeMap<String, f64>,
+    /// Since when the fleet has had idle VMs that it does not need.
+    surplus_since: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +80,8 @@ pub struct Plan<'a> {
     pub delete: Vec<&'a Vm>,
     /// A busy worker that could be on any VM.
     pub stranger: Option<&'a str>,
+    /// Spare VMs have had the time to stop themselves, and have not.
+    pub never_stop: bool,
     pub timers: Timers,
 }
 
@@ -132,9 +137,15 @@ pub fn plan<'a>(rules: Rules, demand: Option<Demand<'a>>, set: &'a Set, timers: 
         delete.extend(spare.iter().copied().filter(has_waited).filter(|_| !jobs_wait));
         next.spare_since = spare.iter().map(|vm| (vm.key.clone(), since(vm))).collect();
     }
+    let is_idle = |vm: &Vm| works(vm) && !vm.protected && holders.on(vm) != Heard::Busy;
+    let shows_idle = demand.reading.busy_names.is_some() || demand.reading.running <= Some(0.0);
+    let has_surplus =
+        set.count(works) > wanted && set.count(is_idle) > 0 && shows_idle && demand.reading.waiting() == 0.0;
+    next.surplus_since = (has_surplus && rules.retire == Retire::Stopped).then(|| timers.surplus_since.unwrap_or(now));
+    let never_stop = next.surplus_since.is_some_and(|since| now - since > 2.0 * rules.idle_seconds);
     let missing = wanted.saturating_sub(set.count(|vm| works(vm) || vm.state == State::Starting));
     let stranger = holders.stranger.filter(|_| rules.retire == Retire::Idle && !set.vms.is_empty());
-    Plan { wanted: Some(wanted), grow: growth(set, missing, ceiling), delete, stranger, timers: next }
+    Plan { wanted: Some(wanted), grow: growth(set, missing, ceiling), delete, stranger, never_stop, timers: next }
 }
 
 /// The capacity is worked out from the list, so asking twice asks for the same VMs. It is never lowered, since Azure

@@ -6,7 +6,7 @@ fn policy(job_seconds: f64) -> Policy {
 }
 
 fn rate(name: &str, rate: &str) -> Quota {
-    Quota { name: name.into(), size: Size::Rate(rate.parse().unwrap()), live: Live::default() }
+    Quota::new(name, Size::Rate(rate.parse().unwrap()), Live::default())
 }
 
 /// Each member is a policy, its cost in each quota (0 for none) and its ready jobs.
@@ -22,6 +22,7 @@ fn workers(quotas: &[Quota], members: &[(&Policy, &[f64], f64)]) -> Vec<u32> {
     let members: Vec<_> = parts
         .iter()
         .map(|(policy, uses, reading)| Member {
+            tenant: None,
             policy,
             uses,
             weight: Positive::of(1.0),

@@ -13,7 +13,7 @@ use crate::{
         Allowance, Conditions, Deadline, Decision, Estimate, Estimator, History, Inputs, Interval, Learned, Learner,
         Line, Observation, Plan, Platform, Policy, RateLimit, Sample, Situation, ThrottleHold, decide, plan,
     },
-    model::{Cause, ReadError, Reading},
+    model::{Cause, ReadError, Reading, Unverified},
 };
 
 #[derive(Clone, Default)]
@@ -93,7 +93,8 @@ impl Decided {
         let mut revised = Self { allowances, ..self.clone() };
         if let Some(seconds) = self.reading.throttled_seconds {
             // A throttle runs out whether or not the store can be read.
-            Arc::make_mut(&mut revised.reading).throttled_seconds = Some(seconds - age).filter(|left| *left > 0.0);
+            Arc::make_mut(&mut revised.reading).throttled_seconds =
+                Some(seconds - age + self.reading.listing_seconds).filter(|left| *left > 0.0);
         }
         revised.decision = decide(policy, revised.inputs());
         revised
@@ -157,6 +158,7 @@ impl State {
     /// Takes in a reading, and decides it.
     pub fn step(&mut self, reading: Arc<Reading>, now: f64, context: Context<'_>) -> Arc<Decided> {
         let Context { policy, allowances, learns, ref platform } = context;
+        let reading = self.with_possible_running(reading, policy, platform);
         let throttled_seconds = Inputs { allowances, ..Inputs::of(&reading) }.throttle().map(|(_, seconds)| seconds);
         let conditions = Conditions { policy, platform, throttled: throttled_seconds.is_some() };
         let interval = self.estimator.observe(now, &reading, conditions);
@@ -179,6 +181,26 @@ impl State {
         }
         (self.failure, self.ended) = (None, Some(now));
         decided
+    }
+
+    /// A job that no live worker vouches for may really run for a day, or may have died with its node. Such jobs keep
+    /// the workers that took them, as far as those exist, and call for no other.
+    fn with_possible_running(&self, mut reading: Arc<Reading>, policy: &Policy, platform: &Platform) -> Arc<Reading> {
+        let Unverified { jobs, holders } = reading.unverified;
+        if jobs > 0.0 {
+            let asked = self.decided.as_ref().map_or(0, |last| last.decision.desired_workers);
+            let workers = platform.replicas.into_iter().chain(holders).min().unwrap_or(asked);
+            let slots = if holders.is_some() {
+                self.estimator.slots(policy).max(policy.target.get())
+            } else {
+                policy.target.get()
+            };
+            let impossible = (jobs - f64::from(workers) * slots).max(0.0);
+            let Reading { running, busy_workers, .. } = Arc::make_mut(&mut reading);
+            *running = running.map(|running| running - impossible);
+            *busy_workers = busy_workers.map(|busy| busy.min(platform.replicas.unwrap_or(busy)));
+        }
+        reading
     }
 
     /// How far ahead the next reading is to count the jobs that come due.
@@ -213,11 +235,12 @@ impl State {
         };
         let overdue = self.ended.is_none_or(|ended| now - ended >= within);
         let failure = self.failure.clone().or_else(|| overdue.then(slow));
-        let Some(decided) = self.decided.clone().filter(|decided| failure.is_none() || now - decided.at <= max_stale)
+        let age = |decided: &Decided| (now - decided.at).max(0.0) + decided.reading.listing_seconds;
+        let Some(decided) = self.decided.clone().filter(|decided| failure.is_none() || age(decided) <= max_stale)
         else {
             return Err(failure.unwrap_or_else(slow));
         };
-        Ok(Latest { age: (now - decided.at).max(0.0), decided, failure, history: Arc::clone(&self.history) })
+        Ok(Latest { age: age(&decided), decided, failure, history: Arc::clone(&self.history) })
     }
 }
 

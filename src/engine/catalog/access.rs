@@ -6,7 +6,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::{Catalog, ConnectionSpec, Error, Spec};
 use crate::{
-    config::{Connection, ConnectionRef, suggestion},
+    config::{Allowed, Connection, ConnectionRef, suggestion},
     model::{Problems, quote},
 };
 
@@ -28,7 +28,7 @@ impl Catalog {
     /// By this version of the config, whichever one the spec came from.
     pub fn allow(&self, spec: &Spec, caller: Caller<'_>) -> Result<(), Error> {
         let named = spec.connection.as_ref().filter(|_| !matches!(spec.settings.connection, ConnectionRef::Inline(_)));
-        named.map_or(Ok(()), |connection| allow(&*self.named_connection(&connection.name)?, caller))
+        named.map_or(Ok(()), |connection| allow(&*self.named_connection(&connection.name, caller)?, caller))
     }
 
     pub(super) fn connection(
@@ -38,7 +38,7 @@ impl Catalog {
     ) -> Result<Arc<ConnectionSpec>, Error> {
         let connection = match reference {
             ConnectionRef::Inline(text) => self.inline(text, caller)?,
-            ConnectionRef::Named(name) => self.named_connection(name)?,
+            ConnectionRef::Named(name) => self.named_connection(name, caller)?,
             // KEDA drops a connectionFromEnv that it cannot resolve; falling back would read the wrong database.
             ConnectionRef::Unnamed if caller.is_trigger() && !self.inline_hosts.is_empty() => {
                 return Err(Error::invalid(
@@ -46,12 +46,13 @@ impl Catalog {
                      the variable that connectionFromEnv names is set on the scale target's container",
                 ));
             }
-            ConnectionRef::Unnamed => self.named_connection("default")?,
+            ConnectionRef::Unnamed => self.named_connection("default", caller)?,
         };
         allow(&connection, caller).map(|()| connection)
     }
 
-    pub(super) fn named_connection(&self, name: &str) -> Result<Arc<ConnectionSpec>, Error> {
+    pub(super) fn named_connection(&self, name: &str, caller: Caller<'_>) -> Result<Arc<ConnectionSpec>, Error> {
+        let usable = self.connections().filter(|connection| allow(connection, caller).is_ok());
         match self.connections.get(name) {
             Some(Some(connection)) => Ok(Arc::clone(connection)),
             // Its own problem is already on the list.
@@ -60,7 +61,7 @@ impl Catalog {
                 "connectionName: there is no connection {}; define it with --connection or under connections in \
                  the config ({})",
                 quote(name),
-                suggestion(name, self.connections.keys().map(String::as_str)),
+                suggestion(name, usable.map(|connection| connection.name.as_str())),
             ))),
         }
     }
@@ -82,7 +83,7 @@ impl Catalog {
         let parsed = Connection::new(text.expose_secret());
         let parsed = parsed.map_err(|problem| Error::invalid(format!("connectionFromEnv: {problem}")))?;
         // The caller brings its own credentials, so its own SQL gains it nothing.
-        let mut connection = Connection { allow_sql: true, ..parsed };
+        let mut connection = Connection { allowed: Allowed::everything(), ..parsed };
         if caller.is_trigger() {
             if connection.endpoint.uses_local_files() {
                 return Err(Error::Forbidden(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Catalog;
+use super::{Caller, Catalog};
 use crate::{config::FleetSettings, control::fleet::Retire, model::Problems};
 
 /// `defined` names the workloads of the file, those with a problem of their own too.
@@ -16,7 +16,7 @@ pub(super) fn check(
         let mut problem = |text: String| problems.nest(&format!("fleets.{name}"), text.into());
         match catalog.workloads.get(&fleet.workload) {
             None if defined.contains(&fleet.workload) => {}
-            None => problem(catalog.unknown_workload(&fleet.workload).to_string()),
+            None => problem(catalog.unknown_workload(&fleet.workload, Caller::Operator).to_string()),
             Some(spec) if fleet.rules.retire == Retire::Idle && !spec.settings.traits.tells_busy_workers => problem(
                 "retire: idle needs the names of busy workers, which this workload cannot tell: set retire to \
                  stopped, or on kind table set workerColumn"

@@ -104,7 +104,7 @@ impl Catalog {
         let mut keys = Keys::new(metadata);
         keys.suggest(&["workload"]);
         let spec = self.spec(keys, caller)?;
-        self.quotas.check_uses(&spec).or(spec).map_err(Error::Invalid)
+        self.quotas.check_uses(&spec, caller).or(spec).map_err(Error::Invalid)
     }
 
     /// As `allow`, for one that `define` gave. Equal metadata may come from any namespace.
@@ -119,28 +119,33 @@ impl Catalog {
         self.allow_inline().map(|()| parsed.settings.policy)
     }
 
-    pub fn unknown_workload(&self, name: &str) -> Error {
-        let nearest = suggestion(name, self.workloads.keys().map(String::as_str));
+    pub fn unknown_workload(&self, name: &str, caller: Caller<'_>) -> Error {
+        let usable = self.workloads.iter().filter(|(_, spec)| self.allow(spec, caller).is_ok());
+        let nearest = suggestion(name, usable.map(|(name, _)| name.as_str()));
         Error::NotFound(format!("workload: there is no {} under workloads in jobweir's config; {nearest}", quote(name)))
     }
 
     fn spec(&self, keys: Keys, caller: Caller<'_>) -> Result<Spec, Error> {
         let parsed = spec::parse(keys)?;
         let connection = self.connection(&parsed.settings.connection, caller)?;
-        if parsed.kind == "sql" && caller.is_trigger() && !connection.settings.allow_sql {
-            return Err(Error::Forbidden(format!(
-                "query: triggers may not send their own SQL to the connection {}; set its allowSql (--allow-sql), or \
-                 move the query to a named workload in jobweir's config",
-                connection.name
-            )));
+        let refusal = connection.settings.allowed.refusal(&parsed.reach, &connection.name);
+        let mut spec = parsed.on(connection)?;
+        if let Caller::Trigger { namespace, .. } = caller {
+            spec.tenant = Some(namespace.into());
+            refusal.map_or(Ok(()), |why| Err(Error::Forbidden(why)))?;
         }
-        parsed.on(connection)
+        Ok(spec)
     }
 
     fn named_request(&self, mut keys: Keys, caller: Caller<'_>) -> Result<Request, Error> {
         let name = keys.text_or("workload", "");
-        let spec = self.workloads.get(&name).ok_or_else(|| self.unknown_workload(&name))?;
-        self.allow(spec, caller)?;
+        let spec = self.workloads.get(&name).ok_or_else(|| self.unknown_workload(&name, caller))?;
+        if let (Err(_), Caller::Trigger { namespace, .. }) = (self.allow(spec, caller), caller) {
+            return Err(Error::Forbidden(format!(
+                "the namespace {} may not use the workload {name}: add it to the namespaces of that workload's connection",
+                quote(namespace)
+            )));
+        }
 
         let own = &spec.settings.policy;
         let policy = Policy {

@@ -37,7 +37,6 @@ pub struct Quotas(BTreeMap<String, Option<QuotaSpec>>);
 struct QuotaSpec {
     quota: Quota,
     live: Option<LiveSpec>,
-    namespaces: Vec<String>,
 }
 
 impl Quotas {
@@ -53,16 +52,15 @@ impl Quotas {
                 let live = live.map(|live| live_spec(catalog, &name, size, live)).transpose();
                 let live = live.map_err(|error| problems.nest(&format!("quotas.{name}: live"), error.into_problems()));
                 QuotaSpec {
-                    quota: Quota { name: name.as_str().into(), size, live: Live::default() },
+                    quota: Quota { tenants: namespaces, ..Quota::new(&name, size, Live::default()) },
                     live: live.ok().flatten(),
-                    namespaces,
                 }
             });
             quotas.0.insert(name, spec);
         }
         let workloads: Vec<_> = catalog.workloads.iter().map(|(name, spec)| (name.clone(), Arc::clone(spec))).collect();
         for (name, spec) in &workloads {
-            problems.nest(&format!("workloads.{name}"), quotas.check_uses(spec));
+            problems.nest(&format!("workloads.{name}"), quotas.check_uses(spec, Caller::Operator));
         }
         quotas.groups(&workloads).iter().for_each(|(group, _)| group.check_budgets(problems));
         quotas
@@ -101,14 +99,20 @@ impl Quotas {
         groups
     }
 
-    pub(super) fn check_uses(&self, spec: &Spec) -> Problems {
+    pub(super) fn check_uses(&self, spec: &Spec, caller: Caller<'_>) -> Problems {
+        let may_join = |name: &&str| match caller {
+            Caller::Trigger { namespace, .. } => {
+                self.get(name).is_some_and(|spec| spec.quota.tenants.contains_key(namespace))
+            }
+            Caller::Operator => true,
+        };
         let mut problems = Problems::default();
         for name in spec.settings.quotas.iter().map(|used| &*used.quota) {
             if !self.0.contains_key(name) {
                 problems.push(format!(
                     "quotas: there is no quota {}; {}",
                     quote(name),
-                    suggestion(name, self.0.keys().map(String::as_str))
+                    suggestion(name, self.0.keys().map(String::as_str).filter(may_join))
                 ));
             }
             let declared =
@@ -125,7 +129,7 @@ impl Quotas {
 
     /// For a workload that metadata defines.
     pub(super) fn allow(&self, spec: &Spec, caller: Caller<'_>) -> Result<(), Error> {
-        for QuotaSpec { quota: Quota { name, size, .. }, namespaces, .. } in
+        for QuotaSpec { quota: Quota { name, size, tenants, .. }, .. } in
             spec.settings.quotas.iter().filter_map(|used| self.get(&used.quota))
         {
             if matches!(size, Size::Budget(_)) {
@@ -134,7 +138,7 @@ impl Quotas {
                 )));
             }
             if let Caller::Trigger { namespace, .. } = caller
-                && !namespaces.iter().any(|listed| listed == namespace)
+                && !tenants.contains_key(namespace)
             {
                 return Err(Error::Forbidden(format!(
                     "quotas: the namespace {} may not join the quota {name}: add it to quotas.{name}.namespaces",
@@ -152,7 +156,7 @@ fn live_spec(
     size: Size,
     LiveSettings { connection, source }: LiveSettings,
 ) -> Result<LiveSpec, Error> {
-    let connection = catalog.named_connection(&connection)?;
+    let connection = catalog.named_connection(&connection, Caller::Operator)?;
     LiveReader::check(&source, connection.settings.endpoint.kind()).map_err(Error::invalid)?;
     let rate = if let Size::Rate(RateLimit::Declared(rate)) = size { Some(rate) } else { None };
     let bits = rate.map(|rate| [rate.amount(), rate.period()].map(|part| part.get().to_bits()));
@@ -167,6 +171,7 @@ impl Spec {
             policy: &settings.policy,
             uses: &settings.quotas,
             weight: settings.quota_weight,
+            tenant: self.tenant.as_deref(),
             reading,
             learned: None,
         }

@@ -7,7 +7,7 @@ use std::{
 
 use super::Error;
 use crate::{
-    config::{Connection, Keys, KindTraits, Metadata, Notify, StoreKind, WorkloadSettings},
+    config::{Connection, Keys, KindTraits, Metadata, Notify, Reach, StoreKind, WorkloadSettings},
     sources::{
         queue::{AnyQueue, Kind, Reader, listing::Matching},
         store::Store,
@@ -51,6 +51,8 @@ pub struct Spec {
     pub settings: WorkloadSettings,
     /// `None` for the demo's queue.
     pub connection: Option<Arc<ConnectionSpec>>,
+    /// The namespace of the trigger that first defined it.
+    pub tenant: Option<Arc<str>>,
     /// `kind`, and that kind's own.
     queue_keys: Metadata,
 }
@@ -59,6 +61,7 @@ pub struct Spec {
 pub(super) struct Parsed {
     pub kind: &'static str,
     pub settings: WorkloadSettings,
+    pub reach: Reach,
     store: StoreKind,
     keys: Id,
     queue_keys: Metadata,
@@ -82,12 +85,12 @@ pub(super) fn parse(mut keys: Keys) -> Result<Parsed, Error> {
     }
     let problems = keys.finish_workload();
     let Some((kind, queue)) = queue.filter(|_| problems.is_empty()) else { return Err(Error::Invalid(problems)) };
-    Ok(Parsed { kind, settings, store: queue.store(), keys: all, queue_keys })
+    Ok(Parsed { kind, settings, reach: queue.reach(), store: queue.store(), keys: all, queue_keys })
 }
 
 impl Parsed {
     pub fn on(self, connection: Arc<ConnectionSpec>) -> Result<Spec, Error> {
-        let Self { kind, settings, store, keys, queue_keys } = self;
+        let Self { kind, settings, store, keys, queue_keys, .. } = self;
         let given = connection.settings.endpoint.kind();
         if given != store {
             return Err(Error::invalid(format!(
@@ -96,7 +99,7 @@ impl Parsed {
             )));
         }
         let (id, queue_id) = (Id::of((keys, connection.id)), Id::of((&queue_keys, connection.id)));
-        Ok(Spec { id, queue_id, kind, settings, connection: Some(connection), queue_keys })
+        Ok(Spec { id, queue_id, kind, settings, connection: Some(connection), tenant: None, queue_keys })
     }
 }
 
@@ -104,7 +107,7 @@ impl Spec {
     /// For readings that come from no store.
     pub fn without_store(name: &str, settings: WorkloadSettings) -> Self {
         let id = Id::of(name);
-        Self { id, queue_id: id, kind: "memory", settings, connection: None, queue_keys: Metadata::new() }
+        Self { id, queue_id: id, kind: "memory", settings, connection: None, tenant: None, queue_keys: Metadata::new() }
     }
 
     /// A new one each time, since a queue remembers things of its store.

@@ -26,6 +26,8 @@ use crate::{
 };
 
 const ROUND: Duration = Duration::from_secs(1);
+const NEVER_STOP: &str = "idle VMs never stop, and only stopped ones are deleted: start their workers through run-worker, \
+                          or add `retire: idle` to the fleet, which can lose a job that starts as its VM goes";
 
 /// Runs until dropped. A reload leaves the fleets that it does not change running.
 pub async fn drive(service: Arc<Service>, dry_run: bool) {
@@ -105,6 +107,7 @@ impl Driver {
         problems.extend(plan.stranger.map(|worker| {
             format!("no VM's host name is in that of the worker {}: name workers after their host", quote(worker))
         }));
+        problems.extend(plan.never_stop.then(|| NEVER_STOP.to_owned()));
         let (changes, wanted) = (changes(&plan), plan.wanted);
         self.publish(FleetReport::new(
             &self.settings,

@@ -16,6 +16,7 @@ const AT_REST: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_mins(4);
 /// After this the list alone tells what became of a change.
 const FOLLOWED_FOR: Duration = Duration::from_mins(30);
+const PROTECTION_STANDS: Duration = Duration::from_mins(10);
 
 #[derive(Clone)]
 pub enum Change {
@@ -35,6 +36,8 @@ pub struct Remote {
     pub shown: Option<ScaleSetView>,
     pub errors: u64,
     operations: Vec<Operation>,
+    /// The keys of VMs that were found protected when they were about to be deleted.
+    protected: Vec<(String, Instant)>,
     next_read: Instant,
     /// By `Retry-After`.
     quiet_until: Instant,
@@ -53,6 +56,7 @@ impl Remote {
             shown: None,
             errors: 0,
             operations: Vec::new(),
+            protected: Vec::new(),
             next_read: Instant::now(),
             quiet_until: Instant::now(),
             reads: Bucket::new(36, 12),
@@ -99,6 +103,10 @@ impl Remote {
                 }
             }
         }
+        self.protected.retain(|(_, seen)| seen.elapsed() < PROTECTION_STANDS);
+        for vm in &mut shown.set.vms {
+            vm.protected |= self.protected.iter().any(|(key, _)| *key == vm.key);
+        }
         let moving = shown.set.count(|vm| matches!(vm.state, State::Starting | State::Stopping | State::Deleting));
         let changing = moving + shown.set.unlisted() > 0 || !self.operations.is_empty();
         self.next_read = Instant::now() + if changing { WHILE_CHANGING } else { AT_REST };
@@ -121,6 +129,9 @@ impl Remote {
 
     /// Says whether Azure accepted it. A failure is not sent again: the next plan starts from a new read.
     pub async fn send(&mut self, change: Change) -> bool {
+        if !self.may_carry_out(&change).await {
+            return false;
+        }
         let Some(shown) = self.shown.as_ref().filter(|_| self.updates.take()) else { return false };
         let answer = match &change {
             Change::Capacity(capacity) => self.api.set_capacity(shown, *capacity).await,
@@ -135,6 +146,17 @@ impl Remote {
         }
         self.next_read = now;
         accepted
+    }
+
+    /// False for a delete of a VM that turns out to be protected, which the next plan then leaves alone.
+    async fn may_carry_out(&mut self, change: &Change) -> bool {
+        let (Change::Delete(vms), Some(shown)) = (change, &self.shown) else { return true };
+        match self.api.protected_among(shown, vms).await {
+            Ok(keys) if keys.is_empty() => return true,
+            Ok(keys) => self.protected.extend(keys.into_iter().map(|key| (key, Instant::now()))),
+            Err(failed) => self.end(change, Some(failed)),
+        }
+        false
     }
 
     async fn follow_operations(&mut self) {

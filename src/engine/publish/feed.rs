@@ -9,19 +9,24 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 use super::{
-    Admitted, Group, Journal, Period, Point, Status, group::QuotaShares, journal::Summary, now, status::StatusContext,
-    timeline::Timeline,
+    Admitted, FIRST_POLL_SECONDS, Group, Journal, Period, Point, Status, group::QuotaShares, journal::Summary, now,
+    status::StatusContext, timeline::Timeline,
 };
 use crate::{
     control::{
-        Platform, Policy, RateLimit,
+        Allowance, Platform, Policy, RateLimit, Use,
         state::{Context, State, Workers},
     },
     engine::catalog::Spec,
-    model::{ReadError, Reading, unix_seconds},
+    model::{Cause, ReadError, Reading, unix_seconds},
     platforms::kubernetes::PodSet,
     sources::store::Lag,
 };
+
+/// A list of queues is renewed every few seconds at best, whatever `maxStaleSeconds` says.
+const TOLERATED_LISTING_SECONDS: f64 = 5.0;
+const OLD_LISTING: &str = "the list of queues that match is older than maxStaleSeconds, since the store takes that long to \
+                           search: name the queues, or raise maxStaleSeconds";
 
 pub struct Feed {
     /// A trigger's workload gives its name up when the trigger is edited.
@@ -39,9 +44,19 @@ pub struct Feed {
     pub cost_warning: Mutex<Option<String>>,
     /// What is seen of the platform that scales it, if anything is.
     pub platform: Mutex<Option<Platform>>,
+    standing: Mutex<Standing>,
     journal: Arc<Journal>,
     decided: Mutex<Option<Summary>>,
     timeline: Mutex<Timeline>,
+}
+
+/// Whether the platform has been given a metric for a workload.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    New,
+    /// Its part of a quota went to another trigger, which has yet to be given a smaller one.
+    Latecomer,
+    Answered,
 }
 
 /// The divisor of a `Value` metric.
@@ -72,6 +87,7 @@ impl Feed {
             activity: watch::Sender::new(false),
             cost_warning: Mutex::default(),
             platform: Mutex::default(),
+            standing: Mutex::new(Standing::New),
             journal: Arc::clone(journal),
             decided: Mutex::new(before.and_then(|before| *before.decided.lock())),
             timeline: Mutex::new(
@@ -105,6 +121,25 @@ impl Feed {
         *self.group.write() = membership.map(|(group, place)| (Arc::downgrade(group), place)).unwrap_or_default();
     }
 
+    pub fn answered(&self) {
+        *self.standing.lock() = Standing::Answered;
+    }
+
+    /// A new replica meets a tenant's triggers one by one, and the first has been given all of the tenant's part. So
+    /// that the first poll adds up to the quota, the others get theirs from their second call on.
+    pub fn join_after<'a>(&self, mut others: impl Iterator<Item = &'a Self>) {
+        let is_sibling = |other: &Self| {
+            let shared = |used: &Use| other.spec.settings.quotas.iter().any(|other| other.quota == used.quota);
+            other.spec.tenant == self.spec.tenant && self.spec.settings.quotas.iter().any(shared)
+        };
+        if now() < FIRST_POLL_SECONDS
+            && others.any(|other| is_sibling(other) && *other.standing.lock() == Standing::Answered)
+        {
+            let standing = &mut *self.standing.lock();
+            *standing = if *standing == Standing::New { Standing::Latecomer } else { *standing };
+        }
+    }
+
     fn group(&self) -> Option<(Arc<Group>, usize)> {
         let (group, place) = &*self.group.read();
         Some((group.upgrade()?, *place))
@@ -126,9 +161,8 @@ impl Feed {
             (Ok(reading), Lag::Behind(behind)) => {
                 (Err(behind.error.clone()), behind.seconds().map(|age| (reading, age)))
             }
-            (Ok(mut reading), Lag::Unknown(warning)) => {
-                reading.warnings.push(warning.to_owned());
-                (Ok(reading), None)
+            (Ok(reading), _) if reading.listing_seconds > self.max_stale().max(TOLERATED_LISTING_SECONDS) => {
+                (Err(ReadError::new(Cause::Lagging, OLD_LISTING)), None)
             }
             (sample, _) => (sample, None),
         };
@@ -181,8 +215,17 @@ impl Feed {
             (Ok(_), Some(_)) => tracing::info!(subject = subject(), "reads work again"),
             _ => {}
         }
-        let known = state.reading().map_or(0, |before| before.warnings.len());
-        for warning in sample.iter().map(|reading| &reading.warnings).filter(|all| all.len() > known).flatten() {
+        // A warning whose figures or plurals have changed is the same one.
+        let words = |warning: &String| {
+            let is_figure = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit());
+            warning
+                .split(' ')
+                .filter(|word| !is_figure(word))
+                .map(|word| word.trim_end_matches('s'))
+                .collect::<String>()
+        };
+        let known: Vec<_> = state.reading().iter().flat_map(|before| &before.warnings).map(words).collect();
+        for warning in sample.iter().flat_map(|reading| &reading.warnings).filter(|new| !known.contains(&words(new))) {
             tracing::warn!(subject = subject(), "{warning}");
         }
     }
@@ -214,7 +257,11 @@ impl Feed {
     }
 
     fn part(&self) -> QuotaShares {
-        self.group().map(|(group, place)| group.part(place)).unwrap_or_default()
+        let mut shares = self.group().map(|(group, place)| group.part(place)).unwrap_or_default();
+        if *self.standing.lock() == Standing::Latecomer && now() < FIRST_POLL_SECONDS {
+            shares.allowances.iter_mut().for_each(Allowance::withhold);
+        }
+        shares
     }
 
     /// Who counts the workers, and a warning if the pods should be known and are not.

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -11,11 +11,11 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::now;
+use super::{FIRST_POLL_SECONDS, now};
 use crate::{
     control::{Allowance, Learned, Live, Member, Quota, allot},
-    engine::catalog::GroupSpec,
-    model::{ReadError, Reading, plural},
+    engine::catalog::{GroupSpec, Spec},
+    model::{Completed, ReadError, Reading, plural},
     sources::quota::LiveReading,
 };
 
@@ -49,6 +49,8 @@ struct State {
 struct MemberState {
     reading: Option<(f64, Arc<Reading>)>,
     failed: bool,
+    /// Whether any of its jobs has been seen to run.
+    has_worked: bool,
     learned: Option<Learned>,
 }
 
@@ -73,6 +75,7 @@ pub(super) struct QuotaShares {
 pub struct LiveFeed {
     latest: Mutex<Option<(f64, Result<LiveReading, ReadError>)>>,
     version: AtomicU64,
+    has_shown_use: AtomicBool,
 }
 
 impl LiveFeed {
@@ -83,17 +86,22 @@ impl LiveFeed {
         {
             tracing::warn!(subject, cause = error.cause.name(), %error, "read failed");
         }
+        self.has_shown_use.fetch_or(sample.as_ref().is_ok_and(|reading| reading.unused.is_none()), Relaxed);
         *latest = Some((now(), sample));
         self.version.fetch_add(1, Relaxed);
     }
 
     /// An old `remaining` may be spent, so none is served stale.
-    fn current(&self, now: f64, longest: f64) -> (Live, Vec<String>) {
+    fn current(&self, now: f64, longest: f64, jobs_ran: bool) -> (Live, Vec<String>) {
         let unread = |why: &dyn std::fmt::Display| {
             (Live::default(), vec![format!("its live state cannot be read, so the rate alone applies: {why}")])
         };
         match self.latest.lock().as_ref().filter(|(at, _)| now - at <= longest) {
-            Some((at, Ok(LiveReading { live, warnings }))) => {
+            Some((_, Ok(LiveReading { unused: Some(key), .. }))) if jobs_ran && !self.has_shown_use.load(Relaxed) => (
+                Live::default(),
+                vec![format!("{key} shows no use although jobs run, so the rate alone applies: check it")],
+            ),
+            Some((at, Ok(LiveReading { live, warnings, .. }))) => {
                 (Live { throttled_seconds: left(live.throttled_seconds, now - at), ..*live }, warnings.clone())
             }
             Some((_, Err(error))) => unread(error),
@@ -139,6 +147,12 @@ impl Group {
         let changed = before != sample.ok().map(|reading| claim(reading));
         known.failed = sample.is_err();
         if let Ok(reading) = sample {
+            let before = known.reading.as_ref().and_then(|(_, before)| before.completed);
+            known.has_worked |= match (before, reading.completed) {
+                (_, Some(Completed::LastMinute(jobs))) => jobs > 0.0,
+                (Some(Completed::Total(before)), Some(Completed::Total(jobs))) => jobs > before,
+                _ => false,
+            } || reading.running > Some(0.0);
             known.reading = Some((at, Arc::clone(reading)));
         }
         let changed = changed && self.spec.shares_by_backlog(&self.spec.members[place].1);
@@ -184,7 +198,9 @@ impl Group {
         let mut warnings = Vec::new();
         let with_live = |((quota, _), live): (&(Quota, _), &Option<Arc<LiveFeed>>)| {
             let longest = self.reuse.as_secs_f64() + SLACK;
-            let (live, own) = live.as_ref().map(|live| live.current(now, longest)).unwrap_or_default();
+            let uses = |spec: &Spec| spec.settings.quotas.iter().any(|used| used.quota == quota.name);
+            let jobs_ran = self.spec.members.iter().zip(known).any(|((_, spec), known)| known.has_worked && uses(spec));
+            let (live, own) = live.as_ref().map(|live| live.current(now, longest, jobs_ran)).unwrap_or_default();
             warnings.extend(own.iter().map(|warning| format!("quota {}: {warning}", quota.name)));
             Quota { live, ..quota.clone() }
         };
@@ -192,7 +208,7 @@ impl Group {
 
         let (longest, mut unread) = (self.members_age().as_secs_f64() * 3.0 + SLACK, Vec::new());
         let mut members = Vec::with_capacity(known.len());
-        for ((name, spec), MemberState { reading, failed, learned }) in self.spec.members.iter().zip(known) {
+        for ((name, spec), MemberState { reading, failed, learned, .. }) in self.spec.members.iter().zip(known) {
             let max_stale = spec.settings.max_stale.as_secs_f64();
             let usable = |(at, _): &&(f64, _)| now - at <= if *failed { max_stale } else { max_stale.max(longest) };
             let reading = reading.as_ref().filter(usable).map(|(_, reading)| &**reading);
@@ -207,6 +223,13 @@ impl Group {
             };
             format!("the workload {first} cannot be read, so it keeps its weighted share{others}")
         });
-        Split { at: now, live_version, allowances: allot(&quotas, &members), warnings, unread }
+        let mut allowances = allot(&quotas, &members);
+        if now < FIRST_POLL_SECONDS && members.iter().any(|member| member.tenant.is_some()) {
+            // A new replica has yet to hear from the other tenants, whose parts the first must not be given.
+            let quotas: Vec<_> = quotas.into_iter().map(|quota| Quota { awaits_tenants: true, ..quota }).collect();
+            let guarded = allot(&quotas, &members).into_iter().zip(&mut allowances).zip(&members);
+            guarded.filter(|(_, member)| member.tenant.is_some()).for_each(|((guarded, own), _)| *own = guarded);
+        }
+        Split { at: now, live_version, allowances, warnings, unread }
     }
 }

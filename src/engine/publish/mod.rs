@@ -23,7 +23,10 @@ pub use status::{Status, StatusContext};
 pub use timeline::{Period, Point, Series};
 use tokio::time::Instant;
 
-/// Seconds on the steady clock that states run on.
+/// By then, KEDA has called a new replica for each of its triggers.
+const FIRST_POLL_SECONDS: f64 = 35.0;
+
+/// Seconds on the steady clock that states run on. It starts with the first workload.
 fn now() -> f64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     START.elapsed().as_secs_f64()

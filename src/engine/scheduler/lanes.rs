@@ -11,8 +11,9 @@ use crate::sources::store::Urgency;
 pub(super) enum Lane {
     /// Quotas' live state. Calls wait for it, so it never waits behind them.
     Quotas,
-    /// KEDA's calls, and admission.
     Calls,
+    /// The standing readings that admission answers from.
+    Admission,
     /// The reading that follows when a probe's answer changes.
     Waking,
     Tracking,
@@ -21,17 +22,17 @@ pub(super) enum Lane {
     Costly,
 }
 
-pub(super) const LANES: [Lane; 6] =
-    [Lane::Quotas, Lane::Calls, Lane::Waking, Lane::Tracking, Lane::Streams, Lane::Costly];
+pub(super) const LANES: [Lane; 7] =
+    [Lane::Quotas, Lane::Calls, Lane::Admission, Lane::Waking, Lane::Tracking, Lane::Streams, Lane::Costly];
 
 impl Lane {
     pub fn urgency(self) -> Urgency {
-        if self <= Self::Calls { Urgency::Call } else { Urgency::Background }
+        if self <= Self::Admission { Urgency::Call } else { Urgency::Background }
     }
 
     fn most_running(self) -> usize {
         match self {
-            Self::Quotas | Self::Calls => 1024,
+            Self::Quotas | Self::Calls | Self::Admission => 1024,
             Self::Waking | Self::Tracking => 128,
             Self::Streams => 64,
             Self::Costly => 2,
@@ -42,7 +43,7 @@ impl Lane {
     fn share(self) -> Option<(f64, f64)> {
         match self {
             Self::Quotas | Self::Calls | Self::Waking => None,
-            Self::Tracking => Some((0.2, 3.0)),
+            Self::Admission | Self::Tracking => Some((0.2, 3.0)),
             Self::Streams => Some((0.05, 0.5)),
             Self::Costly => Some((0.1, 0.5)),
         }

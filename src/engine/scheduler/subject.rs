@@ -40,10 +40,10 @@ pub trait Subject: Send + Sync + 'static {
     /// A probe has shown that the workload is still active, or still not.
     fn confirm(&self, _active: bool) {}
 
-    /// Keeping its streams informed takes the store this long each time.
+    /// Its probes or its standing readings take the store this long each time.
     async fn report_cost(&self, _cost: Duration) {}
 
-    /// Keeping its streams informed has become cheap again.
+    /// They have become cheap again.
     fn report_cheap(&self) {}
 }
 

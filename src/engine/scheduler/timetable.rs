@@ -23,8 +23,10 @@ const RAISED_FOR: Duration = Duration::from_secs(5);
 /// Why a reading is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// KEDA, admission or a person waits for it.
+    /// KEDA or a person waits for it.
     Call,
+    /// Admission answers from it.
+    Admission,
     /// A call waits for this quota's live state.
     Quota,
     /// Estimates, quota shares, pod marks and listings.
@@ -95,6 +97,8 @@ pub(super) struct Entry {
     pub cost: Option<Duration>,
     /// `None` before a first answer, and while reads fail.
     pub active: Option<bool>,
+    /// Whether its standing readings have been reported as costly.
+    reported: bool,
     ended: watch::Sender<()>,
     pub streams: Option<Box<Streams>>,
 }
@@ -111,6 +115,7 @@ impl Purpose {
     fn lane(self) -> Lane {
         match self {
             Self::Call => Lane::Calls,
+            Self::Admission => Lane::Admission,
             Self::Quota => Lane::Quotas,
             Self::Tracking => Lane::Tracking,
         }
@@ -144,6 +149,7 @@ impl Timetable {
             timers: [None; 2],
             cost: None,
             active: None,
+            reported: false,
             ended: watch::Sender::new(()),
             streams: None,
         };
@@ -264,6 +270,12 @@ impl Timetable {
         entry.cost =
             Some(cost).filter(|cost| active.is_some() || *cost > COSTLY).or(entry.cost).or(Some(Duration::ZERO));
         entry.active = active;
+        let is_costly = entry.standing.is_some() && entry.cost > Some(COSTLY);
+        if is_costly && !std::mem::replace(&mut entry.reported, true) {
+            self.ready.push(Job::ReportCost { subject: Arc::clone(&entry.subject), cost });
+        } else if entry.cost < Some(COSTLY / 4) && std::mem::take(&mut entry.reported) {
+            entry.subject.report_cheap();
+        }
         entry.ended.send_replace(());
         if let Some(again) = entry.queued {
             self.queues[again as usize].waiting.push_back(Waiting::Read(key));

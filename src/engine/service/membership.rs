@@ -1,6 +1,9 @@
 //! Who shares each quota now: the config's workloads, and those of triggers that have joined and still call.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
 
 use super::{
     Configured, Service, Workload,
@@ -13,8 +16,8 @@ pub(super) struct Membership {
     /// Held, since their members hold them only weakly.
     groups: Vec<Arc<QuotaReads>>,
     live_quotas: HashMap<Id, Arc<LiveQuota>>,
-    /// The specs of the triggers in them.
-    joined: Vec<Id>,
+    /// The triggers' workloads in them. One that is made anew from the same spec is another.
+    joined: Vec<Weak<Workload>>,
     /// Those that a command defined, which is not called again.
     pub commanded: Vec<Arc<Workload>>,
 }
@@ -25,8 +28,7 @@ impl Service {
         let membership = &mut *self.membership.lock();
         let mut joined = self.registry.lock().sharing_quotas();
         joined.extend(membership.commanded.iter().cloned());
-        let ids: Vec<_> = joined.iter().map(|workload| workload.feed.spec.id).collect();
-        if !reloaded && ids == membership.joined {
+        if !reloaded && joined.iter().map(Arc::as_ptr).eq(membership.joined.iter().map(Weak::as_ptr)) {
             return;
         }
         let users: Vec<_> = configured.named.values().chain(&joined).collect();
@@ -42,12 +44,15 @@ impl Service {
             let members: Vec<_> = places.into_iter().map(|place| users[place]).collect();
             groups.push(QuotaReads::start(&group, live, &members, self.tuning.reuse));
         }
-        (membership.groups, membership.live_quotas, membership.joined) = (groups, live_quotas, ids);
+        (membership.groups, membership.live_quotas, membership.joined) =
+            (groups, live_quotas, joined.iter().map(Arc::downgrade).collect());
     }
 
     /// Before any answer for a workload that metadata defines, since without its group it would have no ceiling.
     pub(super) fn join_quotas(&self, configured: &Configured, workload: &Workload) {
         if !workload.feed.spec.settings.quotas.is_empty() && workload.subject.sharing.read().strong_count() == 0 {
+            let others: Vec<_> = self.membership.lock().joined.iter().filter_map(Weak::upgrade).collect();
+            workload.feed.join_after(others.iter().map(|other| &*other.feed));
             self.regroup(configured, false);
             self.attend(workload);
         }

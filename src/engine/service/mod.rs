@@ -132,7 +132,9 @@ impl Service {
     pub fn find(&self, name: &str) -> Result<Trigger, Error> {
         let configured = self.configured();
         let found = configured.named.get(name).cloned().or_else(|| self.registry.lock().find(name));
-        found.map(|workload| self.as_configured(workload)).ok_or_else(|| configured.catalog.unknown_workload(name))
+        found
+            .map(|workload| self.as_configured(workload))
+            .ok_or_else(|| configured.catalog.unknown_workload(name, Caller::Operator))
     }
 
     fn as_configured(&self, workload: Arc<Workload>) -> Trigger {
@@ -147,7 +149,7 @@ impl Service {
         let catalog = &configured.catalog;
         let mut trigger = match (catalog.request(metadata, caller)?, caller) {
             (Request::Named(name, policy), _) => {
-                let workload = configured.named.get(&name).ok_or_else(|| catalog.unknown_workload(&name))?;
+                let workload = configured.named.get(&name).ok_or_else(|| catalog.unknown_workload(&name, caller))?;
                 Trigger::new(Arc::clone(workload), *policy, self)
             }
             (Request::Defined(metadata), Caller::Operator) => {
@@ -167,6 +169,7 @@ impl Service {
             }
         };
         if let Caller::Trigger { namespace, name } = caller {
+            trigger.workload.is_for(name);
             trigger.scale(namespace, name);
         }
         Ok(trigger)

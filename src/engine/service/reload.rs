@@ -22,6 +22,7 @@ impl Service {
                 Some(same) => Ok(Arc::clone(same)),
                 None => self.start(name.as_str().into(), Arc::clone(spec), old.map(|old| &**old)),
             };
+            let workload = workload.inspect(|workload| workload.is_for(name));
             // The catalog has checked all that could fail.
             next.named.extend(workload.ok().map(|workload| (name.clone(), workload)));
         }

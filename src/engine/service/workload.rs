@@ -22,7 +22,7 @@ use crate::{
     },
     model::{Count, ReadError, Reading, span},
     sources::{
-        queue::{Depth, Probe, Reader},
+        queue::{Depth, Head, Probe, Reader},
         store::{Budget, OnNotification, Store, Urgency},
     },
 };
@@ -85,6 +85,7 @@ impl Service {
         let settings = &spec.settings;
         let depth = Depth {
             count: settings.count_limit(&settings.policy),
+            head: settings.exact_count().map(|rows| Head { rows, estimates_rest: false }),
             scan: settings.scan_limit.map_or(DEFAULT_SCAN_LIMIT, Count::get) as usize,
             horizon: settings.policy.deadline.map(Deadline::wait_budget),
         };
@@ -127,7 +128,8 @@ impl Workload {
     /// time, and marks follow the workers: none can wait for KEDA's calls.
     fn track(&self, tuning: Tuning) {
         let (settings, second) = (&self.feed.spec.settings, Duration::from_secs_f64(SAMPLE_SECONDS));
-        let admission = settings.policy.deadline.map(|_| (tuning.reuse.clamp(SHORTEST_PERIOD, second), Purpose::Call));
+        let admission =
+            settings.policy.deadline.map(|_| (tuning.reuse.clamp(SHORTEST_PERIOD, second), Purpose::Admission));
         let periods = [
             self.feed.learns().then_some(second),
             settings.policy.wait.map(|_| Duration::from_secs_f64(SIZING_SECONDS)),
@@ -150,6 +152,11 @@ impl Workload {
         let budget = Budget::start(Urgency::Call);
         let advice = budget.limit(self.subject.reader.advice(reading, self.subject.depth, &budget)).await;
         advice.unwrap_or_else(|error| vec![format!("some checks could not run: {error}")])
+    }
+
+    /// Names a scaled object, or a workload of the config, after which its workers may be named.
+    pub(super) fn is_for(&self, name: &str) {
+        self.subject.reader.is_for(name);
     }
 
     pub(super) fn has_streams(&self) -> bool {
@@ -231,8 +238,9 @@ impl Subject for QueueSubject {
         let budget = Budget::start(Urgency::Background);
         let Ok(Some(mend)) = budget.limit(self.reader.index_advice(self.depth, &budget)).await else { return };
         let took = if cost.as_secs() > 0 { span(cost.as_secs_f64()) } else { format!("{} ms", cost.as_millis()) };
-        let warning =
-            format!("each probe takes the store {took}, so jobweir probes less often, and wakes later: {mend}");
+        let warning = format!(
+            "each probe or reading takes the store {took}, so jobweir looks less often, and reacts later: {mend}"
+        );
         tracing::warn!(subject = format!("workload {}", self.feed.name()), "{warning}");
         *self.feed.cost_warning.lock() = Some(warning);
     }

@@ -29,6 +29,7 @@ pub struct ScaleSet {
 pub struct ScaleSetView {
     pub set: Set,
     etag: Option<String>,
+    flexible: bool,
     pub warnings: Vec<String>,
 }
 
@@ -63,18 +64,28 @@ impl ScaleSet {
             vms.push(vm);
         }
         let set = Set { capacity, failed: is(&properties["provisioningState"], "Failed"), vms };
-        Ok(ScaleSetView { set, etag: model["etag"].as_str().map(str::to_owned), warnings })
+        Ok(ScaleSetView { set, etag: model["etag"].as_str().map(str::to_owned), flexible, warnings })
     }
 
     async fn list(&self, flexible: bool) -> Result<Vec<Value>, Failed> {
         let provider = self.path.rsplitn(3, '/').last().unwrap_or_default();
-        let mut link = Some(if flexible {
+        let link = if flexible {
             let filter = format!("%27virtualMachineScaleSet/id%27%20eq%20%27{}%27", self.path);
             format!("{provider}/virtualMachines?{VERSION}&$filter={filter}&$expand=instanceView")
         } else {
             format!("{}/virtualMachines?{VERSION}&$expand=instanceView", self.path)
-        });
-        let (mut items, mut pages) = (Vec::new(), 0);
+        };
+        let mut items = self.pages(link).await?;
+        if flexible {
+            for batch in items.chunks_mut(VIEWS_AT_ONCE) {
+                try_join_all(batch.iter_mut().map(|item| self.add_view(provider, item))).await?;
+            }
+        }
+        Ok(items)
+    }
+
+    async fn pages(&self, first: String) -> Result<Vec<Value>, Failed> {
+        let (mut link, mut items, mut pages) = (Some(first), Vec::new(), 0);
         while let Some(next) = link {
             let mut page = self.manager.get(&next).await?;
             pages += 1;
@@ -83,11 +94,6 @@ impl ScaleSet {
                 _ => return Err("the answer is not a list of VMs that ends: check endpoint".to_owned().into()),
             }
             link = page["nextLink"].as_str().filter(|link| !link.is_empty()).map(str::to_owned);
-        }
-        if flexible {
-            for batch in items.chunks_mut(VIEWS_AT_ONCE) {
-                try_join_all(batch.iter_mut().map(|item| self.add_view(provider, item))).await?;
-            }
         }
         Ok(items)
     }
@@ -114,6 +120,32 @@ impl ScaleSet {
     pub async fn set_capacity(&self, shown: &ScaleSetView, capacity: u32) -> Result<Answer, Failed> {
         let (target, body) = (format!("{}?{VERSION}", self.path), json!({"sku": {"capacity": capacity}}));
         self.manager.call(Method::PATCH, &target, Some(body), shown.etag.as_deref()).await
+    }
+
+    /// Those of these VMs that are protected although the list did not say so. A Flexible set is listed as plain VMs,
+    /// which have no protection policy, and Azure carries out a delete whatever the policy says.
+    pub async fn protected_among(&self, shown: &ScaleSetView, vms: &[Vm]) -> Result<Vec<String>, Failed> {
+        let (mut protected, mut members) = (Vec::new(), None);
+        let is_unsupported = |failed: &Failed| failed.status.is_some_and(|status| status == 400 || status == 404);
+        for vm in vms.iter().filter(|_| shown.flexible) {
+            let name = utf8_percent_encode(&vm.id, ESCAPED);
+            let is_kept = match self.manager.get(&format!("{}/virtualMachines/{name}?{VERSION}", self.path)).await {
+                Ok(member) => is_protected(&member),
+                Err(failed) if is_unsupported(&failed) => {
+                    if members.is_none() {
+                        let listed = self.pages(format!("{}/virtualMachines?{VERSION}", self.path)).await;
+                        members = Some(
+                            listed
+                                .or_else(|failed| if is_unsupported(&failed) { Ok(Vec::new()) } else { Err(failed) })?,
+                        );
+                    }
+                    members.iter().flatten().any(|member| is(&member["name"], &vm.id) && is_protected(member))
+                }
+                Err(failed) => return Err(failed),
+            };
+            protected.extend(is_kept.then(|| vm.key.clone()));
+        }
+        Ok(protected)
     }
 
     pub async fn delete(&self, vms: &[Vm]) -> Result<Answer, Failed> {
@@ -151,14 +183,18 @@ fn vm(item: &Value, flexible: bool) -> Option<Vm> {
         (_, Some("starting")) => State::Starting,
         _ => State::Running,
     };
-    let policy = &properties["protectionPolicy"];
     Some(Vm {
         id: id.to_owned(),
         key: format!("{id} {host} {}", properties["vmId"].as_str().unwrap_or_default()),
         host,
         state,
-        protected: policy["protectFromScaleIn"] == true || policy["protectFromScaleSetActions"] == true,
+        protected: is_protected(item),
     })
+}
+
+fn is_protected(item: &Value) -> bool {
+    let policy = &item["properties"]["protectionPolicy"];
+    policy["protectFromScaleIn"] == true || policy["protectFromScaleSetActions"] == true
 }
 
 fn failure(vm: &Vm, item: &Value) -> String {

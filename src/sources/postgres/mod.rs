@@ -11,7 +11,7 @@ pub use toolkit::Probe;
 
 use super::queue::Depth;
 use crate::{
-    config::KindTraits,
+    config::{KindTraits, Reach},
     model::{ReadError, Reading},
     sources::postgres::client::Postgres,
 };
@@ -20,6 +20,10 @@ use crate::{
 pub trait Queue: Send + Sync {
     fn traits(&self) -> KindTraits {
         KindTraits::default()
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Library
     }
 
     async fn read(&self, store: &Postgres, depth: Depth) -> Result<Reading, ReadError>;

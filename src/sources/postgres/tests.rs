@@ -33,7 +33,7 @@ use crate::{
     },
 };
 
-const DEPTH: Depth = Depth { count: 100, scan: 1, horizon: None };
+const DEPTH: Depth = Depth { count: 100, head: None, scan: 1, horizon: None };
 
 fn store(url: &str) -> Arc<Postgres> {
     let Store::Postgres(store) = Store::new(&Connection::new(url).unwrap()) else { panic!("{url}") };

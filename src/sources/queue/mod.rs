@@ -6,6 +6,7 @@ mod kind;
 pub mod listing;
 pub(super) mod missing;
 mod probe;
+mod tail;
 
 use std::sync::Arc;
 
@@ -13,10 +14,11 @@ pub use kind::Kind;
 use listing::Matching;
 use parking_lot::Mutex;
 pub use probe::Probe;
+use tail::Tail;
 
 use super::{postgres, redis};
 use crate::{
-    config::{KindTraits, StoreKind},
+    config::{KindTraits, Reach, StoreKind},
     model::{ReadError, Reading},
     sources::{
         postgres::client::Postgres,
@@ -25,20 +27,32 @@ use crate::{
     },
 };
 
+/// The names that one workload's workers may go by.
+pub const MOST_OWNERS: usize = 16;
+
 /// How far one reading counts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Depth {
     /// For stores that must visit jobs to count them.
     pub count: u64,
+    /// Where exact counts of waiting jobs stop sooner than that.
+    pub head: Option<Head>,
     /// For entries that must be fetched one by one.
     pub scan: usize,
     /// Deferred jobs that come due within this many seconds are counted as `due_soon` too.
     pub horizon: Option<f64>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Head {
+    pub rows: u64,
+    /// Whether this reading also estimates the ready jobs beyond them.
+    pub estimates_rest: bool,
+}
+
 impl Depth {
     /// Enough to tell whether there is any job.
-    pub const FIRST_JOB: Self = Self { count: 1, scan: 1, horizon: None };
+    pub const FIRST_JOB: Self = Self { count: 1, head: None, scan: 1, horizon: None };
 
     /// SQL for the horizon, if there is one.
     pub fn interval(self) -> Option<String> {
@@ -55,7 +69,7 @@ pub enum AnyQueue {
 
 /// A queue with its store.
 pub enum Reader {
-    Postgres(Box<dyn postgres::Queue>, Arc<Postgres>),
+    Postgres(Box<dyn postgres::Queue>, Arc<Postgres>, Tail),
     Redis(Box<dyn redis::Queue>, Arc<Redis>),
     /// The queues that match a pattern.
     Matching(Box<Matching>),
@@ -71,6 +85,13 @@ impl AnyQueue {
         }
     }
 
+    pub fn reach(&self) -> Reach {
+        match self {
+            Self::Postgres(queue) => queue.reach(),
+            Self::Redis(queue) => queue.reach(),
+        }
+    }
+
     pub fn store(&self) -> StoreKind {
         match self {
             Self::Postgres(_) => StoreKind::Postgres,
@@ -81,7 +102,7 @@ impl AnyQueue {
     /// `None` for a store of the other kind.
     pub fn attach(self, store: Store) -> Option<Reader> {
         match (self, store) {
-            (Self::Postgres(queue), Store::Postgres(store)) => Some(Reader::Postgres(queue, store)),
+            (Self::Postgres(queue), Store::Postgres(store)) => Some(Reader::Postgres(queue, store, Tail::default())),
             (Self::Redis(queue), Store::Redis(store)) => Some(Reader::Redis(queue, store)),
             _ => None,
         }
@@ -91,7 +112,7 @@ impl AnyQueue {
 impl Reader {
     pub async fn advice(&self, reading: &Reading, depth: Depth, budget: &Budget) -> Result<Vec<String>, ReadError> {
         match self {
-            Self::Postgres(queue, store) => queue.advice(&store.within(budget), reading, depth).await,
+            Self::Postgres(queue, store, _) => queue.advice(&store.within(budget), reading, depth).await,
             Self::Redis(queue, store) => queue.advice(&store.within(budget), reading, depth).await,
             Self::Matching(matching) => Box::pin(matching.reader().advice(reading, depth, budget)).await,
             Self::Memory(_) => Ok(Vec::new()),
@@ -101,7 +122,7 @@ impl Reader {
     /// For a workload whose probe is costly, the mend: an index to create, or a table to vacuum. It reads no job.
     pub async fn index_advice(&self, depth: Depth, budget: &Budget) -> Result<Option<String>, ReadError> {
         match self {
-            Self::Postgres(queue, store) => postgres::index_advice(&**queue, &store.within(budget), depth).await,
+            Self::Postgres(queue, store, _) => postgres::index_advice(&**queue, &store.within(budget), depth).await,
             Self::Matching(matching) => Box::pin(matching.reader().index_advice(depth, budget)).await,
             Self::Redis(..) | Self::Memory(_) => Ok(None),
         }
@@ -110,7 +131,7 @@ impl Reader {
     /// `None` where nothing is cheaper than a reading. It asks the store only for a layout that is not yet known.
     pub async fn probe(&self, budget: &Budget) -> Result<Option<Probe>, ReadError> {
         Ok(match self {
-            Self::Postgres(queue, store) => queue.probe(&store.within(budget)).await?.map(Probe::Postgres),
+            Self::Postgres(queue, store, _) => queue.probe(&store.within(budget)).await?.map(Probe::Postgres),
             Self::Redis(queue, _) => queue.probe().map(Probe::Redis),
             // A probe would not see a new queue.
             Self::Matching(_) | Self::Memory(_) => None,
@@ -128,10 +149,19 @@ impl Reader {
     /// The Postgres channels that are notified of a new job, or the Redis keys that it changes.
     pub fn announced_by(&self) -> Vec<String> {
         match self {
-            Self::Postgres(queue, _) => queue.announced_by(),
+            Self::Postgres(queue, ..) => queue.announced_by(),
             Self::Redis(queue, _) => queue.announced_by(),
             Self::Matching(matching) => matching.reader().announced_by(),
             Self::Memory(_) => Vec::new(),
+        }
+    }
+
+    /// Names a scaled object or a workload, after which this queue's workers may be named.
+    pub fn is_for(&self, name: &str) {
+        match self {
+            Self::Redis(queue, _) => queue.is_for(name),
+            Self::Matching(matching) => matching.is_for(name),
+            Self::Postgres(..) | Self::Memory(_) => {}
         }
     }
 
@@ -144,7 +174,10 @@ impl Reader {
 
     pub async fn read(&self, depth: Depth, budget: &Budget) -> Result<Reading, ReadError> {
         let reading = match self {
-            Self::Postgres(queue, store) => queue.read(&store.within(budget), depth).await?,
+            Self::Postgres(queue, store, tail) => {
+                let store = store.within(budget);
+                tail.read(depth, budget, |depth| queue.read(&store, depth)).await?
+            }
             Self::Redis(queue, store) => queue.read(&store.within(budget), depth).await?,
             Self::Matching(matching) => matching.read(depth, budget).await?,
             Self::Memory(reading) => reading.lock().clone(),

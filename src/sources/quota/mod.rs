@@ -16,7 +16,7 @@ use crate::{
     sources::{
         postgres::client::{Postgres, UserQuery},
         redis::client::Redis,
-        store::{Budget, Store},
+        store::{Budget, Lag, Store},
     },
 };
 
@@ -39,6 +39,8 @@ pub enum LiveReader {
 pub struct LiveReading {
     pub live: Live,
     pub warnings: Vec<String>,
+    /// The setting and the key of a limiter that shows no use at all, as a misspelt one does.
+    pub unused: Option<String>,
 }
 
 impl LiveReader {
@@ -89,7 +91,11 @@ impl LiveReader {
                 }
             }
         }
-        Ok(reading)
+        let lag = match self {
+            Self::Query(store, _) => store.lag(),
+            Self::Keys { store, .. } => store.lag(),
+        };
+        if let Lag::Behind(behind) = lag { Err(behind.error) } else { Ok(reading) }
     }
 }
 
@@ -118,7 +124,10 @@ impl LiveReading {
             Err(error) if error.cause == Cause::Mismatch => {
                 let held: String = store.one(cmd("TYPE").arg(key)).await?;
                 let given = if let Units::Used(limiter, _) = units { *limiter } else { None };
-                match Limiter::resembled_by(key, &held).filter(|limiter| Some(*limiter) != given).map(Limiter::name) {
+                match Limiter::resembled_by(key, &held)
+                    .map(Limiter::name)
+                    .filter(|name| Some(*name) != given.map(Limiter::name))
+                {
                     Some(name) => {
                         format!("is a {held}, and looks like the limiter {name}'s: write limiter: {name}, and key")
                     }
@@ -137,6 +146,8 @@ impl LiveReading {
 
     /// Gives the units left.
     fn take(&mut self, usage: &Usage, rate: Rate, subject: &str) -> Option<f64> {
+        let limit = usage.stored.map_or(rate.amount().get(), |(units, _)| units);
+        self.unused = usage.left.filter(|left| *left >= limit).map(|_| subject.to_owned());
         let is_spent = usage.left.is_some_and(|left| left < 1.0);
         self.live.throttled_seconds = usage.reset_seconds.filter(|seconds| is_spent && *seconds > 0.0);
         self.warnings.extend(usage.warning.map(|warning| format!("{subject} {warning}")));

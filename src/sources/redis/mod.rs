@@ -10,7 +10,7 @@ pub use toolkit::{Examiner, Probe, finding};
 
 use super::queue::Depth;
 use crate::{
-    config::KindTraits,
+    config::{KindTraits, Reach},
     model::{ReadError, Reading},
     sources::redis::client::Redis,
 };
@@ -20,6 +20,13 @@ pub trait Queue: Send + Sync {
     fn traits(&self) -> KindTraits {
         KindTraits::default()
     }
+
+    fn reach(&self) -> Reach {
+        Reach::Library
+    }
+
+    /// Names a scaled object or a workload, after which this queue's workers may be named.
+    fn is_for(&self, _name: &str) {}
 
     async fn read(&self, store: &Redis, depth: Depth) -> Result<Reading, ReadError>;
 

@@ -31,7 +31,6 @@ pub enum Lag {
     /// A primary, or a copy that keeps up.
     #[default]
     None,
+    /// Or a copy that will not say.
     Behind(Behind),
-    /// A copy that will not say, as a warning.
-    Unknown(&'static str),
 }

@@ -27,11 +27,10 @@ use x509_cert::{
 
 use crate::config::{LARGEST_CONFIG, Tls, Verify, read_file};
 
-/// `system_too` trusts the system's roots beside a given CA.
-pub async fn connect(socket: TcpStream, host: &str, tls: &Tls, system_too: bool) -> io::Result<TlsStream<TcpStream>> {
+/// A given CA takes the place of the system's roots.
+pub async fn connect(socket: TcpStream, host: &str, tls: &Tls) -> io::Result<TlsStream<TcpStream>> {
     let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-    let config =
-        config(tls, system_too).map_err(|problem| io::Error::other(format!("bad certificate files: {problem}")))?;
+    let config = config(tls).map_err(|problem| io::Error::other(format!("bad certificate files: {problem}")))?;
     TlsConnector::from(Arc::new(config)).connect(name, socket).await
 }
 
@@ -44,7 +43,7 @@ pub fn read_pem(what: &str, path: &str) -> Result<Vec<u8>, String> {
 }
 
 #[allow(deprecated, reason = "ring is the one provider that the store and Kubernetes clients share")]
-fn config(tls: &Tls, system_too: bool) -> Result<ClientConfig, String> {
+fn config(tls: &Tls) -> Result<ClientConfig, String> {
     let chain = |what, path| {
         let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read_pem(what, path)?).collect();
         certificates.ok().filter(|all| !all.is_empty()).ok_or(format!("the {what} holds no certificate in PEM form"))
@@ -52,7 +51,7 @@ fn config(tls: &Tls, system_too: bool) -> Result<ClientConfig, String> {
     let (provider, mut roots, mut given) = (Arc::new(ring::default_provider()), RootCertStore::empty(), Vec::new());
     if tls.verify > Verify::Nothing {
         given = tls.ca.as_deref().map(|path| chain("CA file", path)).transpose()?.unwrap_or_default();
-        if given.is_empty() || system_too {
+        if given.is_empty() {
             given.extend(rustls_native_certs::load_native_certs().certs);
         }
         roots.add_parsable_certificates(given.iter().cloned());

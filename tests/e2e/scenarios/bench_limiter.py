@@ -1,11 +1,28 @@
 """Two bursts for Celery workers that share a `limits` limiter: jobweir follows it, and KEDA's own trigger cannot."""
 
 from jobs.celery_limited import NAME, PER_MINUTE
-from scenarios.bench_wait import SCALING, WAIT, WORKLOAD
+from jobs.celery_timed import CONCURRENCY
 from suite.race import Race, history, p95
 from suite.stage import Stage
 
 STORES = ("redis",)
+WAIT = 30
+WINDOW = 30
+WORKLOAD = {
+    "kind": "celery",
+    "queues": "celery",
+    "workerPattern": "*",
+    "targetWaitSeconds": WAIT,
+    "concurrency": CONCURRENCY,
+    "startupSeconds": 5,
+    "scaleDownSeconds": WINDOW,
+}
+# A tenth of the defaults, so that the fleets shrink within the run. Scaling up keeps the HPA's default limits.
+SCALING = {
+    "cooldownPeriod": 30,
+    "maxReplicaCount": 16,
+    "advanced": {"horizontalPodAutoscalerConfig": {"behavior": {"scaleDown": {"stabilizationWindowSeconds": WINDOW}}}},
+}
 JOB = 3.0
 # The first burst fits the quota. The second needs three windows, and comes when most of the first has expired.
 FITS, SPENDS = 200, 520

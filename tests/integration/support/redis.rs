@@ -34,7 +34,8 @@ impl Redis {
     }
 
     pub fn resume(&mut self) {
-        let reader = format!("reader on >{} ~* &* +@read +@connection +time +subscribe +psubscribe", Self::PASSWORD);
+        let reader =
+            format!("reader on >{} ~* &* +@read +@connection +time +info +subscribe +psubscribe", Self::PASSWORD);
         let mut command = Command::new(self.program);
         command.current_dir(self.folder.path());
         command

@@ -144,6 +144,15 @@ impl Scaler {
         Ok((value * 1000.0).round() as u64)
     }
 
+    /// For an object other than `team/workers`, named as `namespace/name`.
+    pub fn metric_of(&self, object: &str, keys: &str) -> Result<u64, Status> {
+        let (namespace, name) = object.split_once('/').unwrap();
+        let request =
+            Self::request(ScaledObjectRef { namespace: namespace.into(), name: name.into(), ..Self::object(keys) });
+        Ok(self.runtime.block_on(self.client.clone().get_metrics(request))?.into_inner().metric_values[0].metric_value
+            as u64)
+    }
+
     /// For a metric that must be a whole number.
     pub fn metric(&self, keys: &str) -> Result<u64, Status> {
         let milli = self.milli_metric(keys)?;

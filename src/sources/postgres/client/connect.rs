@@ -10,9 +10,9 @@ use sqlx::{
 };
 use tokio::time::{sleep, timeout};
 
-use super::{failure, tunnel};
+use super::{failure, libpq::Environment, tunnel};
 use crate::{
-    config::{Host, PostgresEndpoint, SSL_MODES, SslMode, Tls, Verify, Wanted},
+    config::{Host, PostgresEndpoint, SslMode, Tls, Wanted},
     model::{Cause, ReadError},
     sources::store::CONNECT_TIMEOUT,
 };
@@ -21,6 +21,9 @@ use crate::{
 const UNCLEARABLE: [&str; 2] = ["PGHOSTADDR", "PGOPTIONS"];
 /// Each host has this lead over the next, and a preferred kind over the others. A dead one then costs no more.
 const HEAD_START: Duration = Duration::from_millis(250);
+
+/// The SQLSTATE of a connection that no line of `pg_hba.conf` admits.
+const NO_RULE: &str = "28000";
 
 /// A host, and whether to ask it for TLS.
 #[derive(Clone, Copy)]
@@ -33,8 +36,10 @@ pub(super) async fn connect(endpoint: &PostgresEndpoint, inline: bool) -> Result
 /// For a client that connects by itself. It takes a trial connection only where there is a choice.
 pub(super) async fn options_of_a_fit(endpoint: &PostgresEndpoint, inline: bool) -> Result<PgConnectOptions, ReadError> {
     check_inline(endpoint, inline)?;
-    let route = match (&endpoint.hosts.0[..], tls(endpoint, inline).0) {
-        ([only], mode) if mode != SslMode::Allow => Route(only, mode > SslMode::Allow),
+    let route = match (&endpoint.hosts.0[..], tls(endpoint, inline)) {
+        ([only], Ok((mode, _))) if !matches!(mode, SslMode::Allow | SslMode::Prefer) => {
+            Route(only, mode > SslMode::Allow)
+        }
         _ => first_that_fits(endpoint, inline).await?.1,
     };
     options(endpoint, inline, route).await.map_err(|error| refused(endpoint, &error))
@@ -77,15 +82,27 @@ async fn to_host<'a>(
     inline: bool,
     host: &'a Host,
 ) -> Result<(PgConnection, Route<'a>), Error> {
-    let mode = tls(endpoint, inline).0;
+    let mode = tls(endpoint, inline)?.0;
     let mut route = Route(host, mode > SslMode::Allow);
-    let mut outcome = options(endpoint, inline, route).await?.connect().await;
-    // pg_hba.conf may admit only the other way.
-    let by_rule =
-        |error: &Error| error.as_database_error().is_some_and(|refusal| refusal.code().as_deref() == Some("28000"));
-    if mode == SslMode::Allow && outcome.as_ref().is_err_and(by_rule) {
-        route.1 = true;
-        outcome = options(endpoint, inline, route).await?.connect().await;
+    let first = options(endpoint, inline, route).await;
+    let has_other_way = match (&first, mode) {
+        (Ok(options), SslMode::Prefer) => options.get_socket().is_some() && !host.address.is_socket(),
+        (Ok(_), SslMode::Allow) => true,
+        (Err(Error::Io(error)), SslMode::Prefer) => error.kind() == io::ErrorKind::InvalidData,
+        _ => false,
+    };
+    let failed_handshake = first.is_err();
+    let mut outcome = async { first?.connect().await }.await;
+    // pg_hba.conf may admit only the other way. The error to give is that of the way which it does admit.
+    let code = |error: &Error| error.as_database_error().and_then(|refusal| Some(refusal.code()?.into_owned()));
+    if let Some(first) = outcome.as_ref().err().filter(|_| has_other_way).map(code)
+        && (failed_handshake || first.as_ref().is_some_and(|code| code.starts_with("28")))
+    {
+        route.1 = !route.1;
+        let second = async { options(endpoint, inline, route).await?.connect().await }.await;
+        if second.as_ref().err().is_none_or(|error| code(error).as_deref() != Some(NO_RULE)) {
+            outcome = second;
+        }
     }
     let mut connection = outcome?;
     if endpoint.wanted != Wanted::Any {
@@ -125,37 +142,8 @@ fn check_inline(endpoint: &PostgresEndpoint, inline: bool) -> Result<(), ReadErr
     Err(ReadError::new(Cause::Denied, problem))
 }
 
-/// libpq's variables fill the gaps of a named connection.
-fn tls(endpoint: &PostgresEndpoint, inline: bool) -> (SslMode, Tls) {
-    let variable = |name| env::var(name).ok().filter(|value| !inline && !value.is_empty());
-    let or_variable = |given: &Option<String>, name| given.clone().or_else(|| variable(name));
-    let Tls { ca, cert, key, only_1_3, .. } = &endpoint.tls;
-    let mut ca = or_variable(ca, "PGSSLROOTCERT");
-    let system = ca.take_if(|ca| ca == "system").map(|_| SslMode::VerifyFull);
-    let named = |value: String| {
-        SSL_MODES.iter().find(|(names, _)| names.split(' ').any(|name| name.eq_ignore_ascii_case(&value)))
-    };
-    let mode = endpoint
-        .ssl_mode
-        .or(variable("PGSSLMODE").and_then(named).map(|(_, mode)| *mode))
-        .or(system)
-        .unwrap_or(SslMode::Prefer);
-    let verify = match mode {
-        SslMode::VerifyFull => Verify::ChainAndHost,
-        SslMode::VerifyCa => Verify::Chain,
-        SslMode::Require if endpoint.tls.ca.is_some() => Verify::Chain,
-        _ => Verify::Nothing,
-    };
-    (
-        mode,
-        Tls {
-            verify,
-            ca,
-            cert: or_variable(cert, "PGSSLCERT"),
-            key: or_variable(key, "PGSSLKEY"),
-            only_1_3: *only_1_3,
-        },
-    )
+fn tls(endpoint: &PostgresEndpoint, inline: bool) -> Result<(SslMode, Tls), Error> {
+    Environment { is_hidden: inline }.tls(endpoint).map_err(|problem| Error::Configuration(problem.into()))
 }
 
 /// They serve for one connection, at once.
@@ -179,11 +167,13 @@ async fn options(
     if let Some(user) = &endpoint.user {
         options = options.username(user);
     }
-    if let Some(password) = &endpoint.password {
-        options = options.password(password.expose_secret());
-    }
     if let Some(database) = &endpoint.database {
         options = options.database(database);
+    }
+    let (user, environment) = (options.get_username(), Environment { is_hidden: inline });
+    let from_file = || environment.password(&host.address, options.get_database().unwrap_or(user), user);
+    if let Some(password) = endpoint.password.clone().or_else(from_file) {
+        options = options.password(password.expose_secret());
     }
     if !endpoint.options.is_empty() {
         options = options.options(endpoint.options.iter().cloned());
@@ -191,7 +181,7 @@ async fn options(
     if !asks_for_tls || host.address.is_socket() {
         return Ok(options);
     }
-    let (mode, settings) = tls(endpoint, inline);
+    let (mode, settings) = tls(endpoint, inline)?;
     let ip = host.ip.or_else(|| env::var("PGHOSTADDR").ok()?.parse().ok());
     match tunnel::open(&Host { ip, ..host.clone() }, &settings).await? {
         Some((folder, port)) => Ok(options.socket(folder).port(port)),

@@ -30,6 +30,9 @@ pub(super) fn cause(error: &Error) -> Cause {
 
 pub(super) fn describe(error: &Error) -> String {
     match error {
+        Error::Database(error) if error.message().contains("pg_hba.conf") => {
+            format!("{}; check sslmode, and the server's pg_hba.conf", error.message())
+        }
         Error::Database(error) => match error.code().as_deref().and_then(mend) {
             Some(mend) => format!("{}; {mend}", error.message()),
             None => error.message().to_owned(),

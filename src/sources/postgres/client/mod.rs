@@ -3,6 +3,7 @@
 mod connect;
 mod failure;
 mod history;
+mod libpq;
 mod listen;
 mod pool;
 mod standby;

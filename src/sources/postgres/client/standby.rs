@@ -22,7 +22,7 @@ const TOLERATED: Duration = Duration::from_secs(5);
 const LAG_RECHECKS: usize = 4;
 const LAG_RECHECK_PAUSE: Duration = Duration::from_millis(60);
 const ROUND_TRIP: Duration = Duration::from_secs(1);
-const REFUSAL_STANDS: Duration = Duration::from_mins(10);
+const REFUSAL_STANDS: Duration = Duration::from_secs(30);
 const MOST_MARKS: usize = 600;
 
 /// Both give NULL on a primary. The second is asked only of a standby, since some hosted servers refuse it.
@@ -32,7 +32,7 @@ const PROGRESS: &str = "SELECT CASE WHEN pg_is_in_recovery() THEN json_build_obj
     'received', pg_last_wal_receive_lsn() - '0/0', 'replayed', pg_last_wal_replay_lsn() - '0/0', \
     'commit_age', date_part('epoch', clock_timestamp() - pg_last_xact_replay_timestamp()))::text END";
 
-const UNKNOWN: &str = "this Postgres standby does not tell its lag, so readings may be older than they seem: let the \
+const UNKNOWN: &str = "this Postgres standby does not tell its lag, so its counts cannot be trusted: let the \
                        role read pg_stat_wal_receiver and call the pg_last_wal_* functions, or connect to the primary";
 
 #[derive(Deserialize)]
@@ -97,7 +97,7 @@ impl Standby {
 
 impl State {
     fn refuse(&mut self) {
-        *self = Self { lag: Lag::Unknown(UNKNOWN), refused: Some(Instant::now()), ..Self::default() };
+        *self = Self { lag: Lag::Behind(Behind::new(None, UNKNOWN)), refused: Some(Instant::now()), ..Self::default() };
     }
 
     /// False if it takes another look.

@@ -137,6 +137,10 @@ impl Statement {
         Self { relations, ..self }
     }
 
+    pub fn relations(&self) -> &[String] {
+        &self.relations
+    }
+
     #[must_use]
     pub fn with_sql(self, sql: String) -> Self {
         Self { sql, ..self }

@@ -28,7 +28,7 @@ pub(super) async fn open(host: &Host, settings: &Tls) -> io::Result<Option<(Path
         b'N' => return Ok(None),
         _ => return Err(io::Error::other("it does not answer as Postgres does, or has no connection to spare")),
     }
-    let mut server = tls::connect(socket, &host.address.host, settings, true).await?;
+    let mut server = tls::connect(socket, &host.address.host, settings).await?;
 
     // Linux has sockets that need no file, and so no writable folder.
     let folder =

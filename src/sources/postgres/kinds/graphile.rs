@@ -154,13 +154,9 @@ impl Graphile {
         } else {
             "NULL".to_owned()
         };
-        let facts = format!("json_build_array({}, {missing})", self.hidden(layout, &mut values));
-        let (mut reading, (hidden, missing)): (_, (bool, Option<Missing>)) =
-            tally_with(store, values, &branches, &facts, depth).await?;
+        let (mut reading, missing): (_, Option<Missing>) =
+            tally_with(store, values, &branches, &missing, depth).await?;
 
-        if hidden {
-            return Err(ReadError::mismatch("row-level security now hides Graphile Worker's tables: read again"));
-        }
         if reading.running.is_none() {
             reading.warn(format!("running jobs are not counted behind so many ready ones: {}", self.lock_index()));
         }

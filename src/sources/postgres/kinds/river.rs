@@ -47,9 +47,11 @@ impl Library for River {
             "{ours} AND state = 'retryable' AND priority IN (1, 2, 3, 4) \
              AND scheduled_at > now() - interval '1 minute'"
         );
+        let client = if scope.jobs.has("attempted_by") { "attempted_by[array_upper(attempted_by, 1)]" } else { "NULL" };
         branches.extend([
             Branch::new(Bucket::Deferred, format!("{ours} AND state = 'pending'")),
-            Branch::new(Bucket::Running, format!("{ours} AND state = 'running'")),
+            Branch::new(Bucket::Running, format!("{ours} AND state = 'running'"))
+                .unverified(&Time::zoned("attempted_at"), client),
             Branch::finished(&ended, &Time::zoned("finalized_at"), Some("attempted_at")),
             Branch::failed(&retried, &Time::zoned("attempted_at"), scope.depth),
         ]);

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use crate::{
-    config::{Keys, KindTraits},
+    config::{Keys, KindTraits, Reach},
     model::{Bound, Bounds, Completed, ReadError, Reading},
     sources::{
         postgres::{
@@ -39,6 +39,10 @@ fn parse(keys: &mut Keys) -> AnyQueue {
 
 #[async_trait]
 impl Queue for Sql {
+    fn reach(&self) -> Reach {
+        Reach::Sql
+    }
+
     fn traits(&self) -> KindTraits {
         KindTraits { tells_ready_workers: true, measures: true, ..KindTraits::default() }
     }

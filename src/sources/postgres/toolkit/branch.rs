@@ -4,6 +4,7 @@
 
 use serde::Deserialize;
 
+use super::Time;
 use crate::sources::queue::Depth;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +17,8 @@ pub enum Bucket {
     DueSoon,
     /// Jobs that finished in the last minute.
     Completed,
+    /// Marked as running by a worker that is dead. They give only their branch's warning.
+    Abandoned,
 }
 
 /// Rows that belong in one bucket. Every `String` is SQL.
@@ -31,6 +34,7 @@ pub struct Branch {
     pub took: Option<String>,
     pub worker: Option<String>,
     pub serial: Option<Serial>,
+    pub liveness: Option<Liveness>,
     /// Given if there are any such rows.
     pub warning: Option<&'static str>,
     /// Finding these rows means passing every ready one, so it is left out while those reach the limit.
@@ -46,6 +50,15 @@ pub struct Serial {
     pub free: String,
 }
 
+/// For running jobs whose workers have no heartbeat.
+#[derive(Clone)]
+pub struct Liveness {
+    /// Whether the job has run for so long that its worker may have died.
+    pub in_doubt: String,
+    /// Who took it.
+    pub holder: String,
+}
+
 impl Branch {
     pub fn new(bucket: Bucket, rows: String) -> Self {
         Self {
@@ -56,6 +69,7 @@ impl Branch {
             took: None,
             worker: None,
             serial: None,
+            liveness: None,
             warning: None,
             costly: false,
         }
@@ -74,6 +88,21 @@ impl Branch {
     #[must_use]
     pub fn costly(self, costly: bool) -> Self {
         Self { costly, ..self }
+    }
+
+    /// A job that `started` over an hour ago is in doubt, as it is to the libraries' own rescuers.
+    #[must_use]
+    pub fn unverified(self, started: &Time, holder: &str) -> Self {
+        let in_doubt = format!("{} < {} - interval '1 hour'", started.column, started.now);
+        Self { liveness: Some(Liveness { in_doubt, holder: holder.to_owned() }), ..self }
+    }
+
+    /// Where its count stops.
+    pub(super) fn limit(&self, depth: Depth) -> u64 {
+        depth.head.map_or(depth.count, |head| match self.bucket {
+            Bucket::Ready | Bucket::Deferred | Bucket::Abandoned => head.rows,
+            _ => depth.count.min(10 * head.rows),
+        })
     }
 
     /// The same rows in a paused queue: deferred, though their time has come.
@@ -115,6 +144,10 @@ impl Branch {
             let known = format!("FILTER (WHERE took >= 0 AND {weight} < 'Infinity'::float8)");
             fields.push(format!("'took', sum(took * {weight}) {known} / nullif(sum({weight}) {known}, 0)"));
         }
+        if let Some(Liveness { in_doubt, holder }) = &self.liveness {
+            columns.push(format!("CASE WHEN {in_doubt} THEN coalesce(({holder})::text, '') END AS doubted"));
+            fields.push("'unverified', json_build_array(count(doubted), count(DISTINCT doubted))".to_owned());
+        }
         if let Some(worker) = &self.worker {
             columns.push(format!("left(({worker})::text, 253) AS worker"));
             fields.push(
@@ -146,4 +179,6 @@ pub(super) struct Counted {
     /// The mean seconds of the rows that tell.
     pub took: Option<f64>,
     pub workers: Option<Vec<String>>,
+    /// The rows in doubt, and how many took them.
+    pub unverified: Option<(u64, u32)>,
 }

@@ -1,8 +1,9 @@
 //! A kind that is only a description of a library's tables: its readings, probes, warnings and discovery come from that.
 
-use std::marker::PhantomData;
+use std::{collections::BTreeSet, marker::PhantomData};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
 use super::{Branch, Catalog, Layout, Probe, Relation, Scope, finding, finding::Sign, tally_with};
 use crate::{
@@ -25,6 +26,8 @@ pub trait Library: Send + Sync + Sized + 'static {
     const NAME: &str;
     /// Each table with the columns that are always used. The first holds the jobs, and its first column their queues.
     const TABLES: &[(&str, &[&str])];
+    /// Those that only some versions have. One that is missing, or that the role may not read, is done without.
+    const OPTIONAL_TABLES: &[(&str, &[&str])] = &[];
     /// The queue that the library's worker takes unless told otherwise. `None` for all.
     const DEFAULT_QUEUE: Option<&str>;
     const TELLS_BUSY_WORKERS: bool = true;
@@ -40,6 +43,11 @@ pub trait Library: Send + Sync + Sized + 'static {
     /// A condition that finished jobs are kept, where an application can turn that off.
     fn keeps_finished(_jobs: &Relation) -> String {
         "true".to_owned()
+    }
+
+    /// SQL for an array of warnings.
+    fn warnings(&self, _scope: &mut Scope<'_>) -> String {
+        "NULL".to_owned()
     }
 
     /// The index to create, if finished jobs cannot be counted without it.
@@ -60,9 +68,16 @@ pub struct Described<L> {
     queues: Vec<String>,
     layout: Catalog<Tables<L>>,
     names: Catalog<Names<L>>,
+    /// Those of `queues` that the store has been seen to have.
+    seen: Mutex<BTreeSet<String>>,
 }
 
-struct Tables<L>(Vec<Relation>, PhantomData<L>);
+struct Tables<L> {
+    required: Vec<Relation>,
+    /// Those that exist, by their bare names.
+    optional: Vec<(&'static str, Relation)>,
+    library: PhantomData<L>,
+}
 
 /// The queues that had jobs within the last minute, to tell a misspelt one from an idle one.
 struct Names<L>(Vec<String>, PhantomData<L>);
@@ -83,9 +98,16 @@ impl<L: Library> Layout for Names<L> {
 impl<L: Library> Layout for Tables<L> {
     async fn read(store: &Postgres, schema: &str) -> Result<Self, ReadError> {
         let mut values = Statement::default();
-        let each = L::TABLES.iter().map(|(table, _)| Relation::sql(&values.text(&format!("{schema}{table}"))));
+        let each = L::TABLES
+            .iter()
+            .chain(L::OPTIONAL_TABLES)
+            .map(|(table, _)| Relation::sql(&values.text(&format!("{schema}{table}"))));
         let sql = format!("SELECT json_build_array({})::text", each.collect::<Vec<_>>().join(", "));
-        let found: Vec<Option<Relation>> = store.row(&values.with_sql(sql)).await?;
+        let mut found: Vec<Option<Relation>> = store.row(&values.with_sql(sql)).await?;
+        let optional = found.split_off(L::TABLES.len().min(found.len())).into_iter().zip(L::OPTIONAL_TABLES);
+        let optional = optional.filter_map(|(relation, (table, columns))| {
+            Some((*table, relation.filter(|relation| columns.iter().all(|column| relation.has(column)))?))
+        });
         let checked = found.into_iter().zip(L::TABLES).map(|(relation, (table, columns))| {
             let relation = relation.ok_or_else(|| {
                 let table = quote(&format!("{}{table}", schema.replace('"', "")));
@@ -100,7 +122,8 @@ impl<L: Library> Layout for Tables<L> {
                 None => Ok(relation),
             }
         });
-        Ok(Self(checked.collect::<Result<_, String>>().map_err(ReadError::mismatch)?, PhantomData))
+        let required = checked.collect::<Result<_, String>>().map_err(ReadError::mismatch)?;
+        Ok(Self { required, optional: optional.collect(), library: PhantomData })
     }
 }
 
@@ -109,7 +132,14 @@ impl<L: Library> Described<L> {
         let (schema, mut queues) = (keys.text("schema"), keys.list("queues"));
         queues.extend(L::DEFAULT_QUEUE.filter(|_| queues.is_empty()).map(str::to_owned));
         let (layout, names) = (Catalog::new(prefix(schema.as_deref())), Catalog::new(prefix(schema.as_deref())));
-        AnyQueue::Postgres(Box::new(Self { library: L::parse(keys), schema, queues, layout, names }))
+        AnyQueue::Postgres(Box::new(Self {
+            library: L::parse(keys),
+            schema,
+            queues,
+            layout,
+            names,
+            seen: Mutex::default(),
+        }))
     }
 
     pub async fn find(store: &Postgres, search: &Search) -> Findings {
@@ -119,43 +149,55 @@ impl<L: Library> Described<L> {
     }
 
     /// `queues` is SQL for an array of their names.
-    fn branches(
+    fn scope<'a>(
         &self,
-        tables: &Tables<L>,
-        values: &mut Statement,
+        tables: &'a Tables<L>,
+        values: &'a mut Statement,
         queues: Option<String>,
         depth: Depth,
-    ) -> Vec<Branch> {
-        let schema = prefix(self.schema.as_deref());
-        self.library.branches(&mut Scope { schema, jobs: &tables.0[0], values, queues, depth })
+    ) -> Scope<'a> {
+        let (schema, jobs, optional) = (prefix(self.schema.as_deref()), &tables.required[0], &tables.optional[..]);
+        Scope { schema, jobs, optional, values, queues, depth }
     }
 
     async fn count(&self, store: &Postgres, tables: &Tables<L>, depth: Depth) -> Result<Reading, ReadError> {
         let mut values = Statement::indexed().reading(tables.names());
         let queues = (!self.queues.is_empty()).then(|| values.texts(&self.queues));
-        let branches = self.branches(tables, &mut values, queues, depth);
-        let (mut reading, kept): (Reading, bool) =
-            tally_with(store, values, &branches, &L::keeps_finished(&tables.0[0]), depth).await?;
+        let scope = &mut self.scope(tables, &mut values, queues, depth);
+        let branches = self.library.branches(scope);
+        let facts = format!("json_build_array({}, {})", L::keeps_finished(scope.jobs), self.library.warnings(scope));
+        let (mut reading, (kept, warnings)): (Reading, (bool, Option<Vec<String>>)) =
+            tally_with(store, values, &branches, &facts, depth).await?;
+        reading.warnings.extend(warnings.into_iter().flatten());
         if !kept {
             // No job would ever seem to end.
             (reading.completed, reading.worked_seconds) = (None, None);
         }
-        if let Some(table) = tables.0.iter().find(|table| table.row_security) {
+        for (_, Relation { name, .. }) in tables.optional.iter().filter(|(_, table)| !table.readable) {
             reading.warn(format!(
-                "row-level security on {} may hide jobs from jobweir's role: give it a policy, or BYPASSRLS",
-                table.name
+                "{name} cannot be read, so the counts may be off: run GRANT SELECT ON {name} TO ROLE, and if the table \
+                 is unlogged, connect to the primary"
             ));
         }
-        if !self.queues.is_empty() && reading.counts().iter().all(|(_, count, _)| count.unwrap_or(0.0) == 0.0) {
-            let names = self.names.with(store, |names| async { Ok(names) }).await?;
-            let known = &names.0;
-            for queue in
-                self.queues.iter().filter(|queue| (1..MOST_KNOWN).contains(&known.len()) && !known.contains(queue))
-            {
-                warn_of_missing(&mut reading, queue, "queues", known.iter());
-            }
-        }
+        self.warn_of_unknown_queues(store, &mut reading).await?;
         Ok(reading)
+    }
+
+    async fn warn_of_unknown_queues(&self, store: &Postgres, reading: &mut Reading) -> Result<(), ReadError> {
+        if self.queues.len() == 1 && reading.has_jobs() {
+            self.seen.lock().extend(self.queues.first().cloned());
+        }
+        if self.seen.lock().len() == self.queues.len() {
+            return Ok(());
+        }
+        let names = self.names.with(store, |names| async { Ok(names) }).await?;
+        let (known, mut seen) = (&names.0, self.seen.lock());
+        seen.extend(self.queues.iter().filter(|queue| known.contains(queue)).cloned());
+        for queue in self.queues.iter().filter(|queue| (1..MOST_KNOWN).contains(&known.len()) && !seen.contains(*queue))
+        {
+            warn_of_missing(reading, queue, "queues", known.iter());
+        }
+        Ok(())
     }
 }
 
@@ -165,7 +207,8 @@ fn prefix(schema: Option<&str>) -> String {
 
 impl<L> Tables<L> {
     fn names(&self) -> Vec<String> {
-        self.0.iter().map(|table| table.name.clone()).collect()
+        let optional = self.optional.iter().map(|(_, table)| table).filter(|table| table.readable);
+        self.required.iter().chain(optional).map(|table| table.name.clone()).collect()
     }
 }
 
@@ -180,7 +223,7 @@ impl<L: Library> Queue for Described<L> {
     }
 
     async fn missing_index(&self, store: &Postgres, _: Depth) -> Result<Option<String>, ReadError> {
-        Ok(L::missing_index(&self.layout.renew(store).await?.0[0]))
+        Ok(L::missing_index(&self.layout.renew(store).await?.required[0]))
     }
 
     async fn probe(&self, store: &Postgres) -> Result<Option<Probe>, ReadError> {
@@ -189,7 +232,8 @@ impl<L: Library> Queue for Described<L> {
             let mut each: Vec<_> =
                 self.queues.iter().map(|queue| Some(format!("ARRAY[{}]", values.queue(queue)))).collect();
             each.extend(each.is_empty().then_some(None));
-            let of_queue = |queue| self.branches(&tables, &mut values, queue, Depth::FIRST_JOB);
+            let of_queue =
+                |queue| self.library.branches(&mut self.scope(&tables, &mut values, queue, Depth::FIRST_JOB));
             let branches: Vec<_> = each.into_iter().flat_map(of_queue).collect();
             Ok(Some(Probe::new(tables.names(), &values, &branches)))
         });

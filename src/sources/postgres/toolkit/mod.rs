@@ -12,6 +12,8 @@ mod library;
 mod missing;
 mod probe;
 mod relation;
+mod rest;
+mod row_security;
 mod scope;
 mod tally;
 mod vacuum;

@@ -13,7 +13,8 @@ use crate::{
 pub struct Relation {
     /// Quoted and qualified by the server.
     pub name: String,
-    pub row_security: bool,
+    /// The role may read it, and it is not unlogged on a standby.
+    pub readable: bool,
     /// The planner's estimate.
     rows: f64,
     columns: Vec<Column>,
@@ -54,7 +55,8 @@ impl Relation {
     pub fn sql(name: &str) -> String {
         format!(
             "(SELECT json_build_object(\
-               'name', format('%I.%I', n.nspname, c.relname), 'row_security', row_security_active(c.oid), \
+               'name', format('%I.%I', n.nspname, c.relname), \
+               'readable', has_table_privilege(c.oid, 'SELECT') AND NOT (c.relpersistence = 'u' AND pg_is_in_recovery()), \
                'rows', c.reltuples, 'columns', (\
                  SELECT coalesce(json_agg(json_build_object(\
                    'name', a.attname, 'type_name', base.typname, 'category', base.typcategory, 'not_null', a.attnotnull, \

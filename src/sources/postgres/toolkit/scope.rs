@@ -10,6 +10,7 @@ pub struct Scope<'a> {
     pub schema: String,
     /// The library's first table.
     pub jobs: &'a Relation,
+    pub(super) optional: &'a [(&'static str, Relation)],
     pub values: &'a mut Statement,
     /// An array of names, or `None` for all queues.
     pub(super) queues: Option<String>,
@@ -17,6 +18,11 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
+    /// Whether this optional table can be used.
+    pub fn has_table(&self, name: &str) -> bool {
+        self.optional.iter().any(|(table, relation)| *table == name && relation.readable)
+    }
+
     /// A condition that `column` holds one of the workload's queues.
     pub fn ours(&self, column: &str) -> String {
         self.queues.as_ref().map_or("true".to_owned(), |queues| format!("{column} = ANY({queues})"))

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::de::DeserializeOwned;
 
-use super::{Branch, Bucket, branch::Counted};
+use super::{Branch, Bucket, branch::Counted, rest, row_security};
 use crate::{
-    model::{Bound, Cause, Completed, ReadError, Reading},
+    model::{Bound, Cause, Completed, ReadError, Reading, Unverified, plural},
     sources::{
         postgres::client::{Postgres, Statement},
         queue::Depth,
@@ -23,7 +23,8 @@ const UNEXAMINED: &str = "jobs past countLimit count as ready though they may wa
 pub fn statement(values: Statement, branches: &[Branch], facts: &str, depth: Depth) -> Statement {
     let counts = |costly| {
         let chosen = branches.iter().enumerate().filter(|(_, branch)| branch.costly == costly);
-        let counts: Vec<_> = chosen.map(|(index, branch)| format!("({})", branch.sql(index, depth.count))).collect();
+        let counts: Vec<_> =
+            chosen.map(|(index, branch)| format!("({})", branch.sql(index, branch.limit(depth)))).collect();
         format!("ARRAY[{}]::json[]", counts.join(",\n"))
     };
     if !branches.iter().any(|branch| branch.costly) && !facts.contains(FEW_READY) {
@@ -37,7 +38,7 @@ pub fn statement(values: Statement, branches: &[Branch], facts: &str, depth: Dep
          SELECT json_build_array(ARRAY(SELECT counted FROM jobweir_counts), \
            CASE WHEN {FEW_READY} THEN {} END, {facts})::text",
         counts(false),
-        depth.count,
+        depth.head.map_or(depth.count, |head| head.rows),
         counts(true),
     ))
 }
@@ -56,24 +57,36 @@ pub async fn tally(
 /// Also reads `facts` in the same statement: SQL for whatever else the kind needs to know, as one JSON value.
 pub async fn tally_with<F: DeserializeOwned>(
     store: &Postgres,
-    values: Statement,
+    mut values: Statement,
     branches: &[Branch],
     facts: &str,
     depth: Depth,
 ) -> Result<(Reading, F), ReadError> {
-    let (cheap, costly, facts): (Vec<Counted>, Option<Vec<Counted>>, F) =
-        store.row(&statement(values, branches, facts, depth)).await?;
+    let facts = format!("json_build_array({facts}, {})", row_security::applies_to(&mut values));
+    let (cheap, costly, (facts, secured)): (Vec<Counted>, Option<Vec<_>>, Facts<F>) =
+        store.row(&statement(values.clone(), branches, &facts, depth)).await?;
     let left_out = costly.is_none();
     let mut sum = Sum::default();
     for counted in cheap.into_iter().chain(costly.into_iter().flatten()) {
         let unasked = || ReadError::new(Cause::Internal, "unexpected reply from Postgres: a count not asked for");
-        sum.add(branches.get(counted.branch).ok_or_else(unasked)?, counted, depth.count)?;
+        let branch = branches.get(counted.branch).ok_or_else(unasked)?;
+        let goes_on = branch.bucket == Bucket::Ready
+            && depth.head.is_some_and(|head| head.estimates_rest && counted.rows >= head.rows);
+        let all = if goes_on { Some(rest::count(store, &values, branch, depth.count).await?) } else { None };
+        sum.add(branch, counted, branch.limit(depth), all)?;
     }
     for branch in branches.iter().filter(|branch| left_out && branch.costly) {
         sum.leave_out(branch.bucket);
     }
-    Ok((sum.finish(), facts))
+    let mut reading = sum.finish();
+    for table in secured {
+        row_security::check(store, &table, &mut reading).await?;
+    }
+    Ok((reading, facts))
 }
+
+/// A kind's own, and the tables to which row-level security applies.
+type Facts<F> = (F, Vec<String>);
 
 #[derive(Default)]
 struct Sum {
@@ -94,12 +107,20 @@ impl Sum {
             Bucket::Deferred => (deferred.get_or_insert(0.0), &mut bounds.deferred),
             Bucket::DueSoon => (due_soon.get_or_insert(0.0), &mut bounds.due_soon),
             Bucket::Completed => (self.completed.get_or_insert(0.0), &mut bounds.completed),
+            Bucket::Abandoned => return,
         };
         *count += jobs;
         *so_far |= bound;
     }
 
-    fn add(&mut self, branch: &Branch, counted: Counted, limit: u64) -> Result<(), ReadError> {
+    /// `all` is the number of its rows, where that goes beyond the limit.
+    fn add(
+        &mut self,
+        branch: &Branch,
+        counted: Counted,
+        limit: u64,
+        all: Option<(f64, Bound)>,
+    ) -> Result<(), ReadError> {
         if counted.bad_weight {
             return Err(ReadError::mismatch("weightColumn holds a negative, infinite or NaN weight: mend those rows"));
         }
@@ -114,8 +135,20 @@ impl Sum {
             jobs = (startable + counted.unexamined).min(limit);
             bound = if unexamined { Bound::Estimate } else { more };
         }
-        let jobs = counted.weight.unwrap_or(jobs as f64);
+        let mut jobs = counted.weight.unwrap_or(jobs as f64);
+        if let Some((rows, of_all)) = all {
+            // The rows beyond are taken to weigh the same, and to wait for no key.
+            let (each, startable) = (counted.weight.map_or(1.0, |weight| weight / limit as f64), counted.startable);
+            jobs = (rows - (limit - startable.unwrap_or(limit)) as f64).max(0.0) * each;
+            let is_plain = counted.weight.is_none() && startable.is_none_or(|startable| startable >= limit);
+            bound = if is_plain { of_all } else { Bound::Estimate };
+        }
         self.count(branch.bucket, jobs, bound);
+        if let Some((unverified, holders)) = counted.unverified.filter(|(rows, _)| *rows > 0) {
+            let so_far = &mut self.reading.unverified;
+            so_far.jobs += jobs * unverified as f64 / counted.rows as f64;
+            *so_far.holders.get_or_insert(0) += holders;
+        }
         if branch.took.is_some() {
             let (timed, seconds) = self.timed.get_or_insert_default();
             if let Some(mean) = counted.took {
@@ -146,6 +179,7 @@ impl Sum {
             Bucket::Running => self.reading.running = None,
             Bucket::Deferred => self.reading.deferred = None,
             Bucket::Completed => self.completed = None,
+            Bucket::Abandoned => {}
         }
     }
 
@@ -160,6 +194,14 @@ impl Sum {
             });
         } else {
             reading.warn("more jobs finished in a minute than countLimit, so no completion rate is known: raise it");
+        }
+        if let Unverified { jobs, holders: Some(holders) } = reading.unverified {
+            reading.warn(format!(
+                "{} been running for over an hour, and nothing shows that {} alive. They hold the workers that took \
+                 them, and call for no more: if those have died, have the library rescue the jobs",
+                plural(jobs.round(), "job") + if jobs.round() > 1.0 { " have" } else { " has" },
+                if holders > 1 { "their workers are" } else { "the worker is" },
+            ));
         }
         if let Some(names) = self.busy {
             reading.name_busy(names);

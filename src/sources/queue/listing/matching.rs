@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::Arc,
     time::Duration,
 };
 
@@ -18,13 +18,13 @@ use crate::{
     config::{Keys, Metadata},
     model::{Cause, Completed, ReadError, Reading, quote},
     sources::{
-        queue::{Depth, Kind, Reader, missing::is_warning_of},
+        queue::{Depth, Kind, MOST_OWNERS, Reader, missing::is_warning_of},
         store::{Budget, Store, Urgency},
     },
 };
 
 const MOST_QUEUES: usize = 1000;
-/// A list is renewed when it is this old, and older than this many times the work that it took Postgres.
+/// A list is renewed when it is this old, and older than this many times the work that it took the store.
 const MIN_LIFETIME: Duration = Duration::from_secs(2);
 const LIFETIME_PER_COST: u32 = 20;
 /// How long a reading waits for a first list, and for a new one if the last came as quickly.
@@ -47,10 +47,15 @@ struct Lister {
     finder: Finder,
     search: Search,
     latest: watch::Sender<Option<List>>,
+    /// The store's time for lists, which the next reading is charged with.
+    unpaid: Mutex<Duration>,
 }
 
 struct List {
     names: Result<Vec<String>, ReadError>,
+    notes: Vec<String>,
+    /// Every queue that has existed since then is in it.
+    since: Instant,
     expires: Instant,
     took: Duration,
 }
@@ -60,6 +65,7 @@ struct Current {
     reader: Arc<Reader>,
     /// Kept until the new one has been read, so that what they share of the store is not learned again.
     before: Option<Arc<Reader>>,
+    owners: BTreeSet<String>,
 }
 
 /// Completed jobs and their seconds, which must not jump when the queues change.
@@ -83,17 +89,32 @@ impl Matching {
         }
         let search = Search::matching(keys.clone(), &patterns);
         Reader::Matching(Box::new(Self {
-            lister: Arc::new(Lister { store, finder, search, latest: watch::Sender::new(None) }),
+            lister: Arc::new(Lister {
+                store,
+                finder,
+                search,
+                latest: watch::Sender::new(None),
+                unpaid: Mutex::default(),
+            }),
             keys: keys.clone(),
             listing: Mutex::default(),
             current: Mutex::new(Current {
                 names: written.iter().cloned().collect(),
                 reader: Arc::new(reader),
                 before: None,
+                owners: BTreeSet::new(),
             }),
             totals: Mutex::default(),
             written,
         }))
+    }
+
+    pub fn is_for(&self, name: &str) {
+        let current = &mut *self.current.lock();
+        current.reader.is_for(name);
+        if current.owners.len() < MOST_OWNERS {
+            current.owners.insert(name.to_owned());
+        }
     }
 
     /// A reader of the queues as last listed.
@@ -118,18 +139,26 @@ impl Matching {
 
     pub async fn read(&self, depth: Depth, budget: &Budget) -> Result<Reading, ReadError> {
         let patience = match &*self.lister.latest.borrow() {
-            Some(list) if list.took > NEW_LIST_TIMEOUT => Duration::ZERO,
+            Some(list) if list.took > NEW_LIST_TIMEOUT && list.since.elapsed() < list.took * 2 + MIN_LIFETIME => {
+                Duration::ZERO
+            }
             Some(_) => NEW_LIST_TIMEOUT,
             None => FIRST_LIST_TIMEOUT,
         };
         let _ = timeout(patience, self.listed()).await;
         let (key, written) = &self.written[0];
-        let matched = self.lister.latest.borrow().as_ref().map(|list| list.names.clone()).ok_or_else(|| {
+        budget.charge(std::mem::take(&mut *self.lister.unpaid.lock()));
+        let list =
+            self.lister.latest.borrow().as_ref().map(|list| (list.names.clone(), list.notes.clone(), list.since));
+        let (matched, notes, since) = list.ok_or_else(|| {
             ReadError::new(Cause::Overloaded, format!("{key}: the store is still being searched for what matches"))
-        })??;
+        })?;
+        let matched = matched?;
 
         let reader = self.follow(&matched)?;
         let mut reading = Box::pin(reader.read(depth, budget)).await?;
+        reading.listing_seconds = since.elapsed().as_secs_f64();
+        reading.warnings.extend(notes);
         let changed = self.current.lock().before.take().is_some();
         self.totals.lock().carry_on(&mut reading, changed);
         let (patterns, plain): (Vec<_>, Vec<_>) = written.iter().partition(|name| name.contains('*'));
@@ -161,6 +190,7 @@ impl Matching {
             let mut keys = Keys::new(self.keys.clone()).with_lists(names.clone());
             let reader = Kind::parse(&mut keys).and_then(|(_, queue)| queue.attach(self.lister.store.clone()));
             let reader = reader.ok_or_else(|| ReadError::new(Cause::Internal, "the workload has lost its kind"))?;
+            current.owners.iter().for_each(|name| reader.is_for(name));
             let before = std::mem::replace(&mut current.reader, Arc::new(reader));
             current.before.get_or_insert(before);
             current.names = names;
@@ -171,12 +201,12 @@ impl Matching {
 
 impl Lister {
     async fn list(self: Arc<Self>) {
-        let (began, budget) = (Instant::now(), Budget::start(Urgency::Background));
-        let found = match self.store {
-            Store::Postgres(_) => budget.limit(self.finder.run(&self.store.within(&budget), &self.search)).await,
-            // Each command has its own time limit, and a scan its own pace.
-            Store::Redis(_) => self.finder.run(&self.store, &self.search).await,
-        };
+        let (began, in_postgres) = (Instant::now(), matches!(self.store, Store::Postgres(_)));
+        // In Redis, each command has its own time limit, and a scan its own pace.
+        let budget = if in_postgres { Budget::start(Urgency::Background) } else { Budget::default() };
+        let store = self.store.within(&budget);
+        let finding = self.finder.run(&store, &self.search);
+        let found = if in_postgres { budget.limit(finding).await } else { finding.await };
         let names = found.and_then(|found| {
             let names = found.into_iter().map(|queue| queue.name).collect::<BTreeSet<_>>();
             if names.len() > MOST_QUEUES {
@@ -185,9 +215,11 @@ impl Lister {
             }
             Ok(Vec::from_iter(names))
         });
-        self.search.at_leisure.store(names.is_ok(), Relaxed);
+        let (notes, scanned) = self.search.start_over();
+        *self.unpaid.lock() += budget.spent();
+        let since = scanned.map_or(began, |scanned| scanned.min(began));
         let expires = Instant::now() + MIN_LIFETIME.max(budget.spent() * LIFETIME_PER_COST);
-        self.latest.send_replace(Some(List { names, expires, took: began.elapsed() }));
+        self.latest.send_replace(Some(List { names, notes, since, expires, took: began.elapsed() }));
     }
 }
 

@@ -2,12 +2,15 @@
 //!
 //! Each kind has one `Finder` for both. It asks its `Search` where to look, and which names are wanted.
 
+mod glob;
 mod matching;
 mod search;
+mod sweep;
 
 use futures_util::future::{BoxFuture, join_all};
 pub use matching::Matching;
 pub use search::{Pattern, Search};
+pub use sweep::{Renewal, Watch};
 
 use super::Kind;
 use crate::{

@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeSet, HashMap},
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -13,21 +13,12 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use wildmatch::WildMatchPattern;
 
+use super::sweep::{MOST_MATCHES, Renewal, Watch};
 use crate::{
     config::Metadata,
-    model::{Cause, ReadError},
+    model::{Cause, ReadError, quote},
     sources::{redis::client::Redis, store::Cached},
 };
-
-/// Keys a second that the scans of one store pass over: while someone waits for a first list, and to renew one.
-/// They take about a half and a twentieth of Redis's time.
-const FIRST_SCAN_KEYS_PER_SECOND: f64 = 4e5;
-const RESCAN_KEYS_PER_SECOND: f64 = 5e4;
-const MOST_MATCHES: usize = 100_000;
-/// The longest that a pattern's scan may take.
-const LONGEST_SCAN: Duration = Duration::from_mins(5);
-/// Workloads that scan for the same keys within this time share the result.
-const SHARED_FOR: Duration = Duration::from_secs(1);
 
 /// Only `*` is special.
 pub type Pattern = WildMatchPattern<'*', '\0'>;
@@ -37,9 +28,11 @@ type Scanned = Cached<(Vec<String>, bool)>;
 
 pub struct Search {
     goal: Goal,
-    /// Set once a pattern has a list to go on with.
-    pub(super) at_leisure: AtomicBool,
+    /// A search for everything makes its own scans, and one for patterns shares the store's sweep.
     scans: Mutex<HashMap<String, Arc<Scanned>>>,
+    watches: Mutex<HashMap<String, Arc<Watch>>>,
+    /// The start of the oldest scan that a listing has used.
+    oldest: Mutex<Option<Instant>>,
     steps: AtomicU64,
     claimed: Mutex<BTreeSet<String>>,
     /// Each with whether it means that queues may have been missed.
@@ -57,8 +50,9 @@ impl Search {
     fn new(goal: Goal) -> Self {
         Self {
             goal,
-            at_leisure: AtomicBool::new(false),
             scans: Mutex::default(),
+            watches: Mutex::default(),
+            oldest: Mutex::default(),
             steps: AtomicU64::new(0),
             claimed: Mutex::default(),
             notes: Mutex::default(),
@@ -120,6 +114,26 @@ impl Search {
         (notes.iter().map(|(note, _)| note.clone()).collect(), notes.iter().all(|(_, short)| !short))
     }
 
+    /// For a pattern's next listing. Gives the notes of the last one, and the start of the oldest scan that it used.
+    pub(super) fn start_over(&self) -> (Vec<String>, Option<Instant>) {
+        (std::mem::take(&mut *self.notes.lock()).into_iter().map(|(note, _)| note).collect(), self.oldest.lock().take())
+    }
+
+    /// The names that are text. Any other is noted, since no key of a workload can name it.
+    pub fn texts(&self, names: impl IntoIterator<Item = Vec<u8>>) -> Vec<String> {
+        let (mut texts, mut odd) = (Vec::new(), None);
+        for name in names.into_iter().map(String::from_utf8) {
+            match name {
+                Ok(text) => texts.push(text),
+                Err(error) => odd = Some(quote(&String::from_utf8_lossy(error.as_bytes()))),
+            }
+        }
+        if let Some(name) = odd {
+            self.note(format!("{name} is left out, since its name is not UTF-8: if it is a queue, rename it"));
+        }
+        texts
+    }
+
     /// Says that the keys which start so are a library's.
     pub fn claim(&self, start: String) {
         if self.keys().is_none() {
@@ -145,7 +159,7 @@ impl Search {
         &self,
         store: &Redis,
         glob: &str,
-        of_type: Option<&str>,
+        of_type: Option<&'static str>,
     ) -> Result<(Vec<String>, bool), ReadError> {
         if self.keys().is_none() && of_type.is_some_and(|name| name != "string") {
             let ((all, cut), pattern) = (self.pass(store, "*", of_type).await?, Pattern::new(glob));
@@ -156,19 +170,32 @@ impl Search {
         self.pass(store, glob, of_type).await
     }
 
-    async fn pass(&self, store: &Redis, glob: &str, of_type: Option<&str>) -> Result<(Vec<String>, bool), ReadError> {
+    async fn pass(
+        &self,
+        store: &Redis,
+        glob: &str,
+        of_type: Option<&'static str>,
+    ) -> Result<(Vec<String>, bool), ReadError> {
         let name = format!("scan {of_type:?} {glob}");
-        let shared = || store.shared.get(&name, Cached::default);
-        let scanned = Arc::clone(self.scans.lock().entry(name.clone()).or_insert_with(shared));
-        let (lifetime, end) = match self.goal {
-            Goal::Everything(end) => (Duration::MAX, end),
-            Goal::Patterns(..) => (SHARED_FOR, Instant::now() + LONGEST_SCAN),
-        };
-        Ok((*scanned.get(lifetime, |_| self.run_scan(store, glob, of_type, end)).await?).clone())
+        if let Goal::Everything(end) = self.goal {
+            let scanned = Arc::clone(self.scans.lock().entry(name).or_default());
+            return Ok((*scanned.get(Duration::MAX, |_| self.run_scan(store, glob, of_type, end)).await?).clone());
+        }
+        let new = || Arc::new(Watch::new(store, glob, of_type, Renewal::Constant));
+        let watch = Arc::clone(self.watches.lock().entry(name).or_insert_with(new));
+        let matches = watch.matches().await?;
+        let oldest = &mut *self.oldest.lock();
+        *oldest = Some(oldest.map_or(matches.since, |since| since.min(matches.since)));
+        Ok((self.texts(matches.keys), false))
     }
 
     /// As `scan_some`, where a missed key may be a missed queue.
-    pub async fn scan(&self, store: &Redis, glob: &str, of_type: Option<&str>) -> Result<Vec<String>, ReadError> {
+    pub async fn scan(
+        &self,
+        store: &Redis,
+        glob: &str,
+        of_type: Option<&'static str>,
+    ) -> Result<Vec<String>, ReadError> {
         let (keys, cut) = match self.scan_some(store, glob, of_type).await {
             Ok(scanned) => scanned,
             Err(error) if error.cause == Cause::Denied => {
@@ -178,10 +205,10 @@ impl Search {
             Err(error) => return Err(error),
         };
         if cut {
-            let why = match (keys.len() > MOST_MATCHES, self.keys()) {
-                (true, _) => format!("at {MOST_MATCHES} keys like {glob} of type {}", of_type.unwrap_or("any")),
-                (false, None) => "at --scan-seconds: raise it".to_owned(),
-                (false, Some(_)) => "after 5 minutes: name the queues".to_owned(),
+            let why = if keys.len() > MOST_MATCHES {
+                format!("at {MOST_MATCHES} keys like {glob} of type {}", of_type.unwrap_or("any"))
+            } else {
+                "at --scan-seconds: raise it".to_owned()
             };
             self.falls_short(ReadError::new(Cause::TooLarge, format!("the scan for queues stopped early, {why}")))?;
         }
@@ -192,16 +219,15 @@ impl Search {
         &self,
         store: &Redis,
         glob: &str,
-        of_type: Option<&str>,
+        of_type: Option<&'static str>,
         end: Instant,
     ) -> Result<(Vec<String>, bool), ReadError> {
         let (mut scan, mut keys) = (store.scan(glob, of_type).await?, BTreeSet::new());
-        let rate = if self.at_leisure.load(Relaxed) { RESCAN_KEYS_PER_SECOND } else { FIRST_SCAN_KEYS_PER_SECOND };
         while keys.len() <= MOST_MATCHES && Instant::now() < end {
-            let Some(page) = scan.next(rate).await? else { return Ok((Vec::from_iter(keys), false)) };
+            let Some(page) = scan.next().await? else { return Ok((self.texts(keys), false)) };
             self.steps.fetch_add(1, Relaxed);
             keys.extend(page);
         }
-        Ok((Vec::from_iter(keys), true))
+        Ok((self.texts(keys), true))
     }
 }

@@ -13,7 +13,7 @@ use crate::{
 /// Of each library. Some write a key for each user of an application.
 const MOST_LISTED: usize = 100;
 
-use crate::config::{Limiter, limits_key};
+use crate::config::{Limiter, Window, limits_key};
 
 /// What a limiter's key shows.
 #[derive(Debug, Default, PartialEq)]
@@ -33,7 +33,7 @@ impl Limiter {
         match held {
             "list" => Some(Self::Limits),
             "hash" if bottleneck::is_its_key(key) => Some(Self::Bottleneck),
-            "zset" | "hash" => Some(Self::Pyrate),
+            "zset" | "hash" => Some(Self::Pyrate(Window::Either)),
             _ if limits_key::limit(key).is_some() => Some(Self::Limits),
             _ => key.starts_with(counter::FLEXIBLE_PREFIX).then_some(Self::Flexible),
         }
@@ -44,7 +44,7 @@ impl Limiter {
         match limiter {
             None | Some(Self::Flexible) => counter::read(store, key, rate).await,
             Some(Self::Limits) => limits::read(store, key).await,
-            Some(Self::Pyrate) => pyrate::read(store, key, rate).await,
+            Some(Self::Pyrate(window)) => pyrate::read(store, key, rate, window).await,
             Some(Self::Bottleneck) => bottleneck::read(store, key, rate).await,
         }
     }

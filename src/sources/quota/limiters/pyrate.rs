@@ -4,6 +4,7 @@ use redis::cmd;
 
 use super::Usage;
 use crate::{
+    config::Window,
     model::{Rate, ReadError, ceil},
     sources::{
         queue::listing::Search,
@@ -14,16 +15,26 @@ use crate::{
     },
 };
 
-pub async fn read(store: &Redis, key: &str, rate: Rate) -> Result<Usage, ReadError> {
+pub async fn read(store: &Redis, key: &str, rate: Rate, kind: Window) -> Result<Usage, ReadError> {
     let (now, limit, window) = (store.time().await?.seconds, rate.amount().get(), rate.period().get());
     let (mut batch, last) = (Batch::default(), -(limit.max(1.0) as i64));
     let members = batch.add::<f64>(cmd("ZCOUNT").arg(key).arg((now - window) * 1000.0).arg("+inf"));
+    let boundary = now - now % window;
+    let since_boundary = batch.add::<f64>(cmd("ZCOUNT").arg(key).arg(boundary * 1000.0).arg("+inf"));
     let blocking = batch.add::<Vec<(Vec<u8>, f64)>>(cmd("ZRANGE").arg(key).arg(last).arg(last).arg("WITHSCORES"));
     let times = batch.add::<[Option<f64>; 2]>(cmd("HMGET").arg(key).arg("tat1").arg("tat2"));
     let replies = store.send(batch).await?;
     if replies.error_code(members).is_none() {
-        let reset_seconds = replies.get(blocking)?.first().map(|(_, millis)| millis / 1000.0 + window - now);
-        return Ok(Usage { left: Some(limit - replies.get(members)?), reset_seconds, ..Usage::default() });
+        let (used, used_since) = (replies.get(members)?, replies.get(since_boundary)?);
+        let slides_in = replies.get(blocking)?.first().map(|(_, millis)| millis / 1000.0 + window - now);
+        let (used, reset_seconds) = match kind {
+            Window::Sliding => (used, slides_in),
+            // No sliding window lets more than its limit through. Short of that, there is a throttle only while both
+            // kinds would refuse.
+            Window::Either if used <= limit => (used, slides_in.filter(|_| used_since >= limit)),
+            Window::Fixed | Window::Either => (used_since, Some(boundary + window - now)),
+        };
+        return Ok(Usage { left: Some(limit - used), reset_seconds, ..Usage::default() });
     }
     // The bucket would be empty at that time, and each unit puts it off by one interval.
     let [Some(micros), second] = replies.get(times)? else { return Err(ReadError::mismatch("it has no field tat1")) };

@@ -50,7 +50,10 @@ impl Replies {
                 let (cause, text) = failure::describe(&error.clone().into());
                 Err(ReadError::without(cause, &format!("Redis: {text}"), None))
             }
-            value => T::from_redis_value_ref(value).map_err(|_| unexpected()),
+            // One name that is no text must not fail a reading of the others.
+            value => {
+                T::from_redis_value_ref(value).or_else(|_| T::from_redis_value(lossy(value))).map_err(|_| unexpected())
+            }
         }
     }
 
@@ -65,5 +68,13 @@ impl Replies {
             Value::ServerError(error) => Some(error.code()),
             _ => None,
         }
+    }
+}
+
+fn lossy(value: &Value) -> Value {
+    match value {
+        Value::BulkString(bytes) => Value::BulkString(String::from_utf8_lossy(bytes).into_owned().into_bytes()),
+        Value::Array(values) => Value::Array(values.iter().map(lossy).collect()),
+        other => other.clone(),
     }
 }

@@ -133,7 +133,7 @@ impl Dialer {
         let socket = TcpStream::connect((address.host.as_str(), address.port)).await?;
         socket.set_nodelay(true)?;
         Ok(match &self.endpoint.tls {
-            Some(settings) => Either::Right(tls::connect(socket, &address.host, settings, false).await?),
+            Some(settings) => Either::Right(tls::connect(socket, &address.host, settings).await?),
             None => Either::Left(socket),
         })
     }

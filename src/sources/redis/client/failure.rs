@@ -17,7 +17,7 @@ pub(super) fn describe(error: &RedisError) -> (Cause, String) {
         }
         (Some("NOPERM"), _) => (
             Cause::Denied,
-            "grant jobweir's ACL user +@read +@connection -@admin +time +subscribe (in a cluster, +cluster|slots) on the queue's keys and channels",
+            "grant jobweir's ACL user +@read +@connection -@admin +time +info +subscribe (in a cluster, +cluster|slots) on the queue's keys and channels",
         ),
         (Some("MOVED" | "ASK"), _) => (Cause::Mismatch, "this is a cluster: start the URL with redis+cluster://"),
         (Some("ERR"), _) if text.contains("unknown command") => {

@@ -64,7 +64,7 @@ pub struct Link {
     guard: Guard,
     state: Mutex<State>,
     payloads: Payloads,
-    pace: scan::Pace,
+    scans: scan::Scans,
     clock: Clock,
     replica: replica::Replica,
     subscriptions: Subscriptions,
@@ -90,7 +90,7 @@ impl Redis {
             guard: Guard(connection.guard.clone()),
             state: Mutex::new(State::Closed),
             payloads: Payloads::default(),
-            pace: scan::Pace::default(),
+            scans: scan::Scans::default(),
             clock: Clock::default(),
             replica: replica::Replica::default(),
             subscriptions: Subscriptions::default(),
@@ -107,6 +107,10 @@ impl Redis {
         self.endpoint.database
     }
 
+    pub fn is_cluster(&self) -> bool {
+        matches!(self.endpoint.topology, Topology::Cluster)
+    }
+
     /// One round trip. No reply may hold a payload: `fetch` is for those.
     pub async fn send(&self, mut batch: Batch) -> Result<Replies, ReadError> {
         if batch.0.is_empty() {
@@ -114,8 +118,7 @@ impl Redis {
         }
         let time = self.clock.ask_if_old(&mut batch);
         // A cluster's client reads only primaries.
-        let may_lag = !matches!(self.endpoint.topology, Topology::Cluster);
-        let lag = may_lag.then(|| self.replica.ask_if_old(&mut batch)).flatten();
+        let lag = (!self.is_cluster()).then(|| self.replica.ask_if_old(&mut batch)).flatten();
         let replies = Replies(self.in_time(self.send_or_reconnect(&batch.0)).await?);
         if let Some(asked) = time {
             // The commands that it rode along with have their own errors.

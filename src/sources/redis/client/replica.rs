@@ -16,13 +16,14 @@ use crate::{
 
 const ASKED_EVERY: Duration = Duration::from_secs(1);
 const REFUSAL_STANDS: Duration = Duration::from_mins(1);
+const INFO_REFUSAL_STANDS: Duration = Duration::from_secs(5);
 /// By default a primary pings its replicas every 10 s.
 const LONGEST_SILENCE: Duration = Duration::from_secs(25);
 
 const CUT_OFF: &str =
     "the Redis replica is cut off from its primary: look in its log for why, or connect to the primary";
-const UNKNOWN: &str = "this Redis is a replica, and jobweir may not ask whether its link is up, so readings may be older \
-                       than they seem: grant the ACL user +info, or connect to the primary";
+const UNKNOWN: &str = "this Redis is a replica, and jobweir may not ask whether its link is up, so its counts cannot be \
+                       trusted: run ACL SETUSER USER +info on it, or connect to the primary";
 
 #[derive(Default)]
 pub(super) struct Replica(Mutex<State>);
@@ -42,7 +43,7 @@ pub(super) enum Asked {
 
 impl State {
     fn may_ask_link(&self) -> bool {
-        self.is_replica && self.info_refused.is_none_or(|at| at.elapsed() > REFUSAL_STANDS)
+        self.is_replica && self.info_refused.is_none_or(|at| at.elapsed() > INFO_REFUSAL_STANDS)
     }
 }
 
@@ -68,14 +69,14 @@ impl Replica {
                 if state.may_ask_link() {
                     return false;
                 }
-                state.lag = if state.is_replica { Lag::Unknown(UNKNOWN) } else { Lag::None };
+                state.lag = if state.is_replica { unknown() } else { Lag::None };
             }
             Asked::Link(slot) => {
                 if let Ok(info) = replies.get(*slot) {
                     state.is_replica = info.contains_key(&"master_link_status");
                     state.lag = lag(&info, &state.lag);
                 } else {
-                    (state.lag, state.info_refused) = (Lag::Unknown(UNKNOWN), Some(now));
+                    (state.lag, state.info_refused) = (unknown(), Some(now));
                 }
             }
         }
@@ -83,6 +84,10 @@ impl Replica {
         state.next = (!matches!(state.lag, Lag::Behind(_))).then_some(now + ASKED_EVERY);
         true
     }
+}
+
+fn unknown() -> Lag {
+    Lag::Behind(Behind::new(None, UNKNOWN))
 }
 
 fn ask_link(batch: &mut Batch) -> Asked {
@@ -101,7 +106,8 @@ fn lag(info: &InfoDict, before: &Lag) -> Lag {
         Some(_) => seconds("master_link_down_since_seconds"),
     };
     // The server counts anew from when it gives a silent link up.
-    if matches!(before, Lag::Behind(_)) { before.clone() } else { Lag::Behind(Behind::new(age, CUT_OFF)) }
+    let found = Behind::new(age, CUT_OFF);
+    if matches!(before, Lag::Behind(known) if known.error == found.error) { before.clone() } else { Lag::Behind(found) }
 }
 
 impl Redis {

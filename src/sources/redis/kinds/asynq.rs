@@ -12,7 +12,7 @@ use redis::cmd;
 
 use crate::{
     config::{Keys, KindTraits},
-    model::{Completed, ReadError, Reading},
+    model::{Completed, ReadError, Reading, plural},
     sources::{
         queue::{
             AnyQueue, Depth, Kind,
@@ -62,6 +62,8 @@ struct Slots {
     oldest: Slot<Option<String>>,
     active: Slot<u64>,
     orphans: Slot<u64>,
+    /// Before and after `active`, since a task may start or end in between.
+    leases: [Slot<u64>; 2],
     processed: Slot<Option<f64>>,
 }
 
@@ -110,7 +112,11 @@ impl Queue for Asynq {
                 warn_of_missing(&mut reading, queue, "queues and the database's number", replies.get(others)?);
             }
             processed += replies.get(slots.processed)?.unwrap_or(0.0);
-            if let Some(id) = slots.add_to(&replies, window, &mut reading)? {
+            let served = servers
+                .iter()
+                .filter(|server| server.queues.contains_key(queue))
+                .map(|server| f64::from(server.running));
+            if let Some(id) = slots.add_to(&replies, window, served.sum(), &mut reading)? {
                 oldest.push(
                     batch.add::<Option<f64>>(cmd("HGET").arg(key(queue, &format!("t:{id}"))).arg("pending_since")),
                 );
@@ -131,21 +137,27 @@ impl Queue for Asynq {
 impl Slots {
     /// In the order that tasks move, so that one that moves meanwhile counts twice rather than not at all.
     fn ask(batch: &mut Batch, queue: &str, window: Window) -> Self {
-        Self {
-            registered: batch.add(cmd("SISMEMBER").arg(REGISTRY).arg(queue)),
-            paused: batch.add(cmd("EXISTS").arg(key(queue, "paused"))),
-            groups: batch.count("SCARD", &key(queue, "groups")),
-            timed: timed(queue).map(|set| (set.ask(batch, window), set.ask_earliest(batch))),
-            pending: batch.count("LLEN", &key(queue, "pending")),
-            oldest: batch.add(cmd("LINDEX").arg(key(queue, "pending")).arg(-1)),
-            active: batch.count("LLEN", &key(queue, "active")),
-            orphans: DueSet::in_seconds(key(queue, "lease")).ask_due(batch, window.now),
-            processed: batch.add(cmd("GET").arg(key(queue, "processed"))),
-        }
+        let registered = batch.add(cmd("SISMEMBER").arg(REGISTRY).arg(queue));
+        let paused = batch.add(cmd("EXISTS").arg(key(queue, "paused")));
+        let groups = batch.count("SCARD", &key(queue, "groups"));
+        let timed = timed(queue).map(|set| (set.ask(batch, window), set.ask_earliest(batch)));
+        let pending = batch.count("LLEN", &key(queue, "pending"));
+        let oldest = batch.add(cmd("LINDEX").arg(key(queue, "pending")).arg(-1));
+        let [before, active, after] = [("ZCARD", "lease"), ("LLEN", "active"), ("ZCARD", "lease")]
+            .map(|(size, part)| batch.count(size, &key(queue, part)));
+        let orphans = DueSet::in_seconds(key(queue, "lease")).ask_due(batch, window.now);
+        let processed = batch.add(cmd("GET").arg(key(queue, "processed")));
+        Self { registered, paused, groups, timed, pending, oldest, active, orphans, leases: [before, after], processed }
     }
 
-    /// Gives the id of the oldest pending task, unless the queue is paused.
-    fn add_to(&self, replies: &Replies, window: Window, reading: &mut Reading) -> Result<Option<String>, ReadError> {
+    /// Gives the id of the oldest pending task, unless the queue is paused. Live servers run `served` tasks at most.
+    fn add_to(
+        &self,
+        replies: &Replies,
+        window: Window,
+        served: f64,
+        reading: &mut Reading,
+    ) -> Result<Option<String>, ReadError> {
         let (paused, active) = (replies.get(self.paused)?, replies.count(self.active)?);
         let orphans = replies.count(self.orphans)?.min(active);
         // A group becomes one task, and only a live server makes it.
@@ -156,7 +168,16 @@ impl Slots {
             reading.note_waits(earliest.wait(replies, window.now)?.filter(|_| !paused));
             due += counts.due;
         }
-        *reading.running.get_or_insert(0.0) += active - orphans;
+        let leases = replies.count(self.leases[0])?.max(replies.count(self.leases[1])?);
+        let abandoned = (active - leases.max(served + orphans)).max(0.0);
+        if abandoned > 0.0 {
+            reading.warn(format!(
+                "{} in the active list with no lease, which no server runs or recovers, and which are not counted: enqueue \
+                 them again",
+                plural(abandoned, "task")
+            ));
+        }
+        *reading.running.get_or_insert(0.0) += active - orphans - abandoned;
         if paused {
             reading.defer(due, due);
             return Ok(None);

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use redis::cmd;
 
 use crate::{
-    config::{Keys, KindTraits},
+    config::{Keys, KindTraits, Reach},
     model::{Count, ReadError, Reading, quote},
     sources::{
         queue::{
@@ -85,6 +85,11 @@ async fn find(store: &Redis, search: &Search) -> Findings {
 impl Queue for PlainKeys {
     fn traits(&self) -> KindTraits {
         KindTraits { default_target: Some(Count::of(5)), ..KindTraits::default() }
+    }
+
+    fn reach(&self) -> Reach {
+        let pattern = self.probe().into_iter().flat_map(Probe::keys).find(|key| key.contains('*'));
+        pattern.map_or(Reach::Library, Reach::KeyPattern)
     }
 
     async fn advice(&self, store: &Redis, reading: &Reading, _: Depth) -> Result<Vec<String>, ReadError> {

@@ -13,7 +13,8 @@ use crate::{
 };
 
 const BATCH: usize = 1000;
-const MOST_MEMBERS: usize = 5000;
+const MEMBERS_A_PAGE: usize = 5000;
+const MOST_MEMBERS: usize = 200_000;
 /// Keys that one finder fetches a payload of, and how many at once.
 const MOST_PEEKS: usize = 5000;
 const CONCURRENT_PEEKS: usize = 32;
@@ -58,17 +59,37 @@ pub async fn each<I, T: FromRedisValue>(
 
 /// The members of each set.
 pub async fn members(store: &Redis, search: &Search, sets: &[String]) -> Result<Vec<Vec<String>>, ReadError> {
-    let all = each::<_, Vec<String>>(store, search, sets, |set| cmd("SRANDMEMBER").arg(set).arg(MOST_MEMBERS).take());
-    let all: Vec<_> = all.await?.into_iter().map(Option::unwrap_or_default).collect();
-    if all.iter().any(|members| members.len() >= MOST_MEMBERS) {
-        let why = format!("a registry has {MOST_MEMBERS} queues or more, and the rest are not listed");
-        search.falls_short(ReadError::new(Cause::TooLarge, why))?;
+    let page = |set: &String, cursor: u64| cmd("SSCAN").arg(set).arg(cursor).arg("COUNT").arg(MEMBERS_A_PAGE).take();
+    let firsts = each::<_, (u64, Vec<Vec<u8>>)>(store, search, sets, |set| page(set, 0)).await?;
+    let mut all = Vec::new();
+    for (set, first) in sets.iter().zip(firsts) {
+        let (mut cursor, mut members) = first.unwrap_or_default();
+        while cursor != 0 && members.len() <= MOST_MEMBERS {
+            let (next, more): (u64, Vec<Vec<u8>>) = store.one(&mut page(set, cursor)).await?;
+            cursor = next;
+            members.extend(more);
+        }
+        if cursor != 0 {
+            let why = format!("a registry has more than {MOST_MEMBERS} queues, and the rest are not listed");
+            search.falls_short(ReadError::new(Cause::TooLarge, why))?;
+        }
+        all.push(search.texts(members));
     }
     Ok(all)
 }
 
-/// An entry of each list or sorted set, unless it is empty or too large to fetch.
+/// The start of an entry of each list or sorted set, which is enough to tell whose payload it is.
 pub async fn an_entry(store: &Redis, search: &Search, keys: &[String]) -> Result<Vec<Option<Vec<u8>>>, ReadError> {
+    of_an_entry(store, search, keys, |entry| entry[..entry.len().min(256)].to_vec()).await
+}
+
+/// What `look` finds in an entry of each list or sorted set, unless that is empty or too large to fetch.
+pub async fn of_an_entry<T>(
+    store: &Redis,
+    search: &Search,
+    keys: &[String],
+    look: fn(&[u8]) -> T,
+) -> Result<Vec<Option<T>>, ReadError> {
     if keys.len() > MOST_PEEKS {
         let why = format!("more than {MOST_PEEKS} keys might be queues, and the rest were not examined");
         search.falls_short(ReadError::new(Cause::TooLarge, why))?;
@@ -86,8 +107,11 @@ pub async fn an_entry(store: &Redis, search: &Search, keys: &[String]) -> Result
             size.read(&replies, entries).peek::<Vec<Vec<u8>>>(store, cmd(command).arg(&key).arg(0).arg(0)).await;
         Ok::<_, ReadError>(first?.and_then(|mut entries| entries.pop()))
     };
-    // Only enough is kept to tell whose payload it is.
-    let start = |entry: Option<Vec<u8>>| entry.map(|entry| entry[..entry.len().min(256)].to_vec());
     let keys: Vec<_> = keys.iter().take(MOST_PEEKS).cloned().collect();
-    stream::iter(keys).map(peek).buffered(CONCURRENT_PEEKS).map_ok(start).try_collect().await
+    stream::iter(keys)
+        .map(peek)
+        .buffered(CONCURRENT_PEEKS)
+        .map_ok(|entry| entry.as_deref().map(look))
+        .try_collect()
+        .await
 }

@@ -110,6 +110,11 @@ impl Api {
             ("PATCH", Some(""), _) => self.resize(headers, &body),
             ("POST", Some("/delete"), _) => self.delete(&body),
             ("GET", Some("/virtualMachines"), Mode::Uniform) => Some(self.page(path, query)),
+            ("GET", Some(member), Mode::Flexible) => {
+                let place = self.set.listed().position(|vm| member == format!("/virtualMachines/{}", vm.id));
+                let policy = |place| json!({"protectFromScaleIn": place == 0 && self.set.protects_first});
+                place.map(|place| Json(json!({"properties": {"protectionPolicy": policy(place)}})).into_response())
+            }
             ("GET", None, Mode::Flexible) if path == format!("{PROVIDER}/virtualMachines") => {
                 (query.get("$filter") == Some(&filter)).then(|| self.page(path, query))
             }

@@ -50,6 +50,8 @@ pub(super) struct Operation {
 
 pub struct ScaleSet {
     pub overprovision: bool,
+    /// Whether its first VM is protected from scale-in.
+    pub protects_first: bool,
     /// The next operation of each of these kinds fails, and changes nothing.
     pub failing: Vec<Change>,
     /// The most VMs that it ever had.
@@ -69,6 +71,7 @@ impl ScaleSet {
     pub fn new(mode: Mode, boot: impl Fn(&str) -> Option<Guest> + Send + 'static) -> Self {
         Self {
             overprovision: false,
+            protects_first: false,
             failing: Vec::new(),
             peak: 0,
             removed: Vec::new(),

@@ -95,9 +95,17 @@ impl Plan<'_> {
         let worker = table.worker_column.as_ref().map(|name| self.layout.column("workerColumn", name)).transpose()?;
         let by_worker = |branch| Branch { worker: worker.map(Column::sql), ..branch };
         let lease = self.time("leaseColumn", table.lease_column.as_ref())?;
+        let started = self.time("startedAtColumn", table.started_at_column.as_ref())?;
+        // With no lease, nothing vouches for an old job. With no worker's name either, each may have its own.
+        let unleased = |branch| match &started {
+            Some(started) if bucket == Bucket::Running => {
+                by_worker(branch).unverified(started, &worker.map_or("random()".to_owned(), Column::sql))
+            }
+            _ => by_worker(branch),
+        };
         for state in self.states(key, states)? {
             let Some(Time { column, now, instant }) = &lease else {
-                self.add(bucket, &state, by_worker);
+                self.add(bucket, &state, unleased);
                 continue;
             };
             self.add(bucket, &format!("{state} AND ({column} > {now} OR {column} IS NULL)"), by_worker);

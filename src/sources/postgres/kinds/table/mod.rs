@@ -7,7 +7,7 @@ mod find;
 use async_trait::async_trait;
 
 use crate::{
-    config::{Keys, KindTraits},
+    config::{Keys, KindTraits, Reach},
     model::{ReadError, Reading, identifier, quote},
     sources::{
         postgres::{
@@ -42,6 +42,7 @@ struct Table {
     /// The time zone of timestamps that carry none.
     time_zone: String,
     layout: Catalog<Relation>,
+    reach: Reach,
 }
 
 impl Table {
@@ -52,7 +53,9 @@ impl Table {
             (None, Some((schema, name))) => (Some(schema.to_owned()), name.to_owned()),
             (schema, _) => (schema, name),
         };
-        let parts: Vec<_> = schema.into_iter().chain([name]).map(|part| identifier(part.trim_matches('"'))).collect();
+        let (schema, name) =
+            (schema.map(|schema| schema.trim_matches('"').to_owned()), name.trim_matches('"').to_owned());
+        let parts: Vec<_> = schema.iter().chain([&name]).map(|part| identifier(part)).collect();
         let mut table = Self {
             state_column: keys.text_or("stateColumn", "state"),
             ready_states: keys.list_or("readyStates", "queued"),
@@ -69,6 +72,7 @@ impl Table {
             finished_at_column: keys.text("finishedAtColumn"),
             time_zone: keys.text_or("timeZone", "UTC"),
             layout: Catalog::new(parts.join(".")),
+            reach: Reach::Table { schema, name },
         };
         if matches!(&table.running_states[..], [only] if is_none(only)) {
             table.running_states.clear();
@@ -105,6 +109,10 @@ impl Queue for Table {
         }
     }
 
+    fn reach(&self) -> Reach {
+        self.reach.clone()
+    }
+
     async fn missing_index(&self, store: &Postgres, depth: Depth) -> Result<Option<String>, ReadError> {
         self.layout.with(store, |layout| async move { advice::missing_index(self, store, &layout, depth).await }).await
     }
@@ -130,12 +138,6 @@ impl Table {
     async fn count(&self, store: &Postgres, layout: &Relation, depth: Depth) -> Result<Reading, ReadError> {
         let (values, branches) = counts::plan(self, layout, depth)?;
         let mut reading = tally(store, values, &branches, depth).await?;
-        if layout.row_security {
-            reading.warn(format!(
-                "row-level security on {} may hide jobs from jobweir's role: give it a policy, or BYPASSRLS",
-                layout.name
-            ));
-        }
         if self.ready_states.iter().any(|state| state.eq_ignore_ascii_case("null")) {
             reading.warn("readyStates: `null` matches that text only; use kind sql to count rows whose state is NULL");
         }

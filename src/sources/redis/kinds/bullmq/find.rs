@@ -37,7 +37,7 @@ pub async fn bull(store: &Redis, search: &Search) -> Findings {
 }
 
 /// Each `prefix:queue` that has a key with this end.
-async fn stems(store: &Redis, search: &Search, end: &str, of_type: &str) -> Result<Vec<String>, ReadError> {
+async fn stems(store: &Redis, search: &Search, end: &str, of_type: &'static str) -> Result<Vec<String>, ReadError> {
     let prefix = search.given("prefix", "bull");
     let glob = if prefix.is_some() { format!("{}:*{end}", prefix_glob(prefix)) } else { format!("*{end}") };
     let keys = search.scan(store, &glob, Some(of_type)).await?;

@@ -3,24 +3,31 @@
 use std::{
     collections::BTreeSet,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use redis::cmd;
+use tokio::time::timeout;
 
 use super::{
     bindings::{Bindings, Exchanges, SEPARATORS},
+    find::{BINDINGS, is_for_control},
     message,
 };
 use crate::{
     config::Keys,
     model::{Positive, ReadError, Reading, plural, quote},
     sources::{
-        queue::{Depth, missing::warn_of_missing},
+        queue::{
+            Depth,
+            listing::{Renewal, Watch},
+            missing::warn_of_missing,
+        },
         redis::{
-            client::{Batch, Redis},
+            client::{Batch, Redis, glob_escaped},
             toolkit::{Census, Layout, Need, OwnMirrors, Seen, SharedMirror, Window},
         },
     },
@@ -29,9 +36,12 @@ use crate::{
 /// The name of the default queue, and of the default exchange.
 const DEFAULT: &str = "celery";
 
+/// How long a reading waits for the search for other queues.
+const SEARCH_TIMEOUT: Duration = Duration::from_millis(800);
+
 pub struct Broker {
     pub prefix: String,
-    queues: Vec<String>,
+    pub queues: Vec<String>,
     /// Where these are not given, the lists of every usual setting are read.
     separator: Option<String>,
     steps: Option<BTreeSet<u8>>,
@@ -41,6 +51,7 @@ pub struct Broker {
     exchanges: Exchanges,
     /// The lists' length at the last reading.
     listed_before: AtomicU64,
+    declared: OnceLock<Watch>,
 }
 
 /// One of a queue's lists.
@@ -71,10 +82,6 @@ impl Held {
     pub fn last_delivery(&self) -> Option<f64> {
         self.routes.iter().flat_map(|route| self.census.jobs(route)).map(|task| task.added).reduce(f64::max)
     }
-
-    pub fn has_other_queues(&self) -> bool {
-        self.census.routes().any(|route| !self.routes.iter().any(|ours| ours == route))
-    }
 }
 
 impl Broker {
@@ -96,6 +103,7 @@ impl Broker {
             unacked: SharedMirror::default(),
             exchanges: Exchanges::default(),
             listed_before: AtomicU64::new(0),
+            declared: OnceLock::new(),
         }
     }
 
@@ -193,6 +201,19 @@ impl Broker {
         let need = Need { length: None, now: window.now, scan: depth.scan, at_once: false };
         let (census, routes) = self.held(store, need, None).await?;
         Ok(census.tally(&routes, window).may_have_due())
+    }
+
+    /// The other queues that have been declared in the broker, or `None` if that is not known.
+    pub async fn other_queues(&self, store: &Redis) -> Option<BTreeSet<String>> {
+        let start = format!("{}{BINDINGS}", self.prefix);
+        let watch = self
+            .declared
+            .get_or_init(|| Watch::new(store, &(glob_escaped(&start) + "*"), Some("set"), Renewal::Seldom));
+        let sets = timeout(SEARCH_TIMEOUT, watch.matches()).await.ok()?.ok()?.keys;
+        let sets = sets.iter().filter_map(|set| str::from_utf8(set).ok()?.strip_prefix(&start));
+        let exchanges: Vec<_> = sets.filter(|exchange| !is_for_control(exchange)).collect();
+        let bindings = self.bindings(store, exchanges).await.ok()?;
+        Some(bindings.queues().map(str::to_owned).filter(|queue| !self.queues.contains(queue)).collect())
     }
 
     fn unacked_key(&self) -> String {

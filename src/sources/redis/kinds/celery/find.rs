@@ -2,26 +2,25 @@
 
 use redis::cmd;
 
-use super::bindings::SEPARATORS;
+use super::{bindings::SEPARATORS, message::is_envelope};
 use crate::{
     model::ReadError,
     sources::{
         queue::listing::{Findings, Found, Search},
         redis::{
             client::Redis,
-            toolkit::finding::{an_entry, members, prefix_glob},
+            toolkit::finding::{members, of_an_entry, prefix_glob},
         },
     },
 };
 
-const BINDINGS: &str = "_kombu.binding.";
+pub const BINDINGS: &str = "_kombu.binding.";
 
 pub async fn find(store: &Redis, search: &Search) -> Findings {
     let given = search.given("prefix", "");
     let mut sets = search.scan(store, &format!("{}{BINDINGS}*", prefix_glob(given)), Some("set")).await?;
     sets.push(format!("{}{BINDINGS}celery", given.unwrap_or_default()));
-    // Those carry events and remote control.
-    sets.retain(|set| !set.ends_with("pidbox") && !set.ends_with(".celeryev"));
+    sets.retain(|set| !is_for_control(set));
 
     let mut found = Vec::new();
     for (set, bindings) in sets.iter().zip(members(store, search, &sets).await?) {
@@ -30,19 +29,18 @@ pub async fn find(store: &Redis, search: &Search) -> Findings {
             search.claim(format!("{prefix}{queue}"));
             let unusual = if SEPARATORS.contains(&separator) { "" } else { separator };
             let keys = Found::new(queue).with("prefix", prefix, "").with("prioritySeparator", unusual, "");
-            found.push(keys.with("workerPattern", "*", ""));
+            found.push(keys);
         }
     }
-    match given {
-        Some(prefix) => found.extend(unbound(store, search, prefix, &found).await?),
-        None if found.len() > 1 => search.note(
-            "Celery's heartbeats name no queues, so with workerPattern * the tasks that any worker runs count in each \
-             of its queues: set workerPattern to the names of each queue's workers"
-                .to_owned(),
-        ),
-        None => {}
+    if let Some(prefix) = given {
+        found.extend(unbound(store, search, prefix, &found).await?);
     }
     Ok(found)
+}
+
+/// These exchanges carry events and remote control.
+pub fn is_for_control(exchange: &str) -> bool {
+    exchange.ends_with("pidbox") || exchange.ends_with("celeryev")
 }
 
 /// The queue and the separator of a binding.
@@ -71,13 +69,9 @@ async fn unbound(store: &Redis, search: &Search, prefix: &str, bound: &[Found]) 
         let queue = queue_of(list);
         search.wants(&queue) && !queue.contains("pidbox") && !bound.iter().any(|known| known.name == queue)
     });
-    let is_message = |entry: &Vec<u8>| {
-        [&b"\"body\""[..], b"\"headers\"", b"\"content-"]
-            .iter()
-            .any(|field| entry.windows(field.len()).any(|part| part == *field))
-    };
-    let entries = an_entry(store, search, &lists).await?;
-    let celerys = lists.iter().zip(entries).filter(|(_, entry)| entry.as_ref().is_some_and(is_message));
+    // Only a whole envelope will do, or a pattern would give away the names of other programs' lists.
+    let entries = of_an_entry(store, search, &lists, is_envelope).await?;
+    let celerys = lists.iter().zip(entries).filter(|(_, is_task)| *is_task == Some(true));
     Ok(celerys.map(|(list, _)| Found::new(queue_of(list))).collect())
 }
 

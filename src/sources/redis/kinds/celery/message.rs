@@ -1,7 +1,7 @@
 //! What jobweir reads in a task's message.
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use crate::sources::redis::toolkit::{Facts, parse_json};
 
@@ -22,6 +22,20 @@ impl Message {
         let time = eta.parse::<Timestamp>().or_else(|_| format!("{eta}Z").parse()).ok()?;
         Some(time.as_duration().as_secs_f64())
     }
+}
+
+/// Whether it is a message as kombu wraps one.
+pub fn is_envelope(payload: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct Envelope {
+        #[serde(rename = "body")]
+        _body: IgnoredAny,
+        #[serde(rename = "properties")]
+        _properties: IgnoredAny,
+        #[serde(rename = "content-type")]
+        _content_type: IgnoredAny,
+    }
+    parse_json::<Envelope>(payload).is_some()
 }
 
 /// An entry of a queue's list.

@@ -5,6 +5,7 @@ mod broker;
 mod find;
 mod heartbeats;
 mod message;
+mod pools;
 mod progress;
 mod roster;
 
@@ -20,13 +21,15 @@ use async_trait::async_trait;
 use broker::{Broker, Held};
 pub use find::is_celery_queue;
 use heartbeats::{Heard, Heartbeats, Listener};
+use parking_lot::Mutex;
+use pools::{Pools, Queues, Whose};
 use roster::Worker;
 use tokio::time::Instant;
 use wildmatch::WildMatch;
 
 use crate::{
     config::{Keys, KindTraits},
-    model::{Bound, Completed, Positive, ReadError, Reading, plural, quote},
+    model::{Bound, Completed, Positive, ReadError, Reading, Unverified, plural, quote},
     sources::{
         queue::{AnyQueue, Depth, Kind},
         redis::{
@@ -42,6 +45,7 @@ inventory::submit!(Kind::new("celery", parse).in_redis(|store, search| Box::pin(
 struct Celery {
     broker: Broker,
     pattern: Option<WildMatch>,
+    pools: Mutex<Pools>,
     /// Nothing in the broker tells, so the user must.
     acks_late: Option<bool>,
     period: Duration,
@@ -59,6 +63,7 @@ fn parse(keys: &mut Keys) -> AnyQueue {
     AnyQueue::Redis(Box::new(Celery {
         broker: Broker::parse(keys),
         pattern: keys.text("workerPattern").map(|pattern| WildMatch::new(&pattern)),
+        pools: Mutex::default(),
         acks_late: keys.flag("acksLate"),
         period: Duration::from_secs_f64(period.min(roster::LONGEST_PERIOD)),
         heartbeats: OnceLock::new(),
@@ -73,15 +78,19 @@ impl Queue for Celery {
         KindTraits { tells_ready_workers: true, tells_busy_workers: true, measures: true, ..KindTraits::default() }
     }
 
+    fn is_for(&self, name: &str) {
+        self.pools.lock().is_for(name);
+    }
+
     fn probe(&self) -> Option<Probe> {
         Some(Probe { present: self.broker.list_keys(), ..Probe::default() })
     }
 
     async fn active_in_shared(&self, store: &Redis, depth: Depth) -> Result<bool, ReadError> {
         let (began, listener) = (Instant::now(), self.listener(store).await?);
-        let busy =
-            listener.workers(began, self.period, |worker| worker.is_busy() && self.serves(worker), |_| false).await?;
-        Ok(!busy.workers.is_empty() || self.broker.may_hold_due(store, depth).await?)
+        let busy = listener.workers(began, self.period, |worker| worker.is_busy() && self.may_serve(worker), |_| false);
+        let [ours, unknown] = self.sort(store, busy.await?.workers, false).await;
+        Ok(!ours.is_empty() || !unknown.is_empty() || self.broker.may_hold_due(store, depth).await?)
     }
 
     async fn read(&self, store: &Redis, depth: Depth) -> Result<Reading, ReadError> {
@@ -94,8 +103,11 @@ impl Queue for Celery {
         let waiting = (reading.ready + held.due) as u64;
         let some_left = waiting < self.waiting_before.load(Ordering::Relaxed);
         let doubtful = |worker: &Worker| some_left && !worker.is_busy() && worker.heard < counted;
-        let heard = listener.workers(began, self.period, |worker| self.serves(worker), doubtful).await?;
+        let mut heard = listener.workers(began, self.period, |worker| self.may_serve(worker), doubtful).await?;
         self.waiting_before.store(waiting, Ordering::Relaxed);
+        let all = std::mem::take(&mut heard.workers);
+        let [ours, unknown] = self.sort(store, all.clone(), held.due > 0.0 || some_left).await;
+        heard.workers = ours;
 
         let workers = &heard.workers;
         let running = workers.iter().map(|worker| worker.active.map(f64::from)).sum::<Option<f64>>();
@@ -111,7 +123,9 @@ impl Queue for Celery {
         }));
         if running.is_some() {
             (reading.running, reading.completed) = (running, Some(Completed::Total(done.jobs)));
-            Self::name_workers(workers, &held, doubtful, &mut reading);
+            // No worker that may be ours is ever called idle by mistake.
+            Self::name_workers(&all, &held, doubtful, &mut reading);
+            reading.busy_workers = Some(workers.iter().filter(|worker| worker.is_busy()).count() as u32);
         } else {
             // Those that were heard still hold the fleet.
             reading.running =
@@ -122,7 +136,11 @@ impl Queue for Celery {
                 .unwrap_or("a worker's heartbeats leave them out: start it without --without-heartbeat");
             reading.warn(format!("running tasks are unknown, and a scale-in may stop them, because {why}"));
         }
-        self.warn(&held, &heard, &mut reading);
+        if unknown.is_empty() {
+            self.warn(&held, &heard, &mut reading);
+        } else {
+            Self::allow_for(&unknown, workers.is_empty(), &mut reading);
+        }
         Ok(reading)
     }
 
@@ -132,18 +150,13 @@ impl Queue for Celery {
         let workers = listener.workers(began, self.period, |_| true, |_| false).await?.workers;
         let names = workers.iter().take(5).map(|worker| quote(&worker.name)).collect::<Vec<_>>().join(", ");
         if workers.is_empty() {
-            // Under `*` no name can be wrong, and a reading warns if silent workers hold tasks.
-            advice.extend(self.pattern.as_ref().is_none_or(|pattern| pattern.pattern() != "*").then(|| {
+            // Without a name none can be wrong, and a reading warns if silent workers hold tasks.
+            advice.extend(self.pattern.as_ref().is_some_and(|pattern| pattern.pattern() != "*").then(|| {
                 "no worker's heartbeat was heard. If workers are up, their running tasks cannot be seen: check \
                  prefix, and start them without --without-heartbeat or --pool=solo"
                     .to_owned()
             }));
-        } else if self.pattern.is_none() {
-            advice.push(format!(
-                "heartbeats name no queues, so the tasks of every worker ({names}) count as running here: set \
-                 workerPattern to the workers of these queues, or to * if that is all of them"
-            ));
-        } else if !workers.iter().any(|worker| self.serves(worker)) {
+        } else if !workers.iter().any(|worker| self.may_serve(worker)) {
             advice
                 .push(format!("workerPattern matches no live worker ({names}): unless the fleet is at zero, mend it"));
         }
@@ -163,14 +176,46 @@ impl Celery {
         self.heartbeats.get_or_init(shared).listen(store, prefix).await
     }
 
-    fn serves(&self, worker: &Worker) -> bool {
+    fn may_serve(&self, worker: &Worker) -> bool {
         self.pattern.as_ref().is_none_or(|pattern| pattern.matches(&worker.name))
+    }
+
+    /// Those that serve these queues, and those that may. `taken` says that some of their tasks have just been taken.
+    async fn sort(&self, store: &Redis, workers: Vec<Worker>, taken: bool) -> [Vec<Worker>; 2] {
+        if self.pattern.is_some() || workers.is_empty() {
+            return [workers, Vec::new()];
+        }
+        let names = || workers.iter().map(|worker| worker.name.as_str());
+        let is_known = self.pools.lock().knows(names());
+        let others = if is_known { None } else { self.broker.other_queues(store).await };
+        let (queues, mut pools) = (Queues { ours: &self.broker.queues, others }, self.pools.lock());
+        if taken {
+            pools.saw_tasks_taken(names(), &queues);
+        }
+        let of = |whose| workers.iter().filter(|worker| pools.whose(&worker.name, &queues) == whose).cloned().collect();
+        [of(Whose::Ours), of(Whose::Unknown)]
+    }
+
+    /// Tasks that may be another pool's add no worker and time no job. They only keep the workers that there are.
+    fn allow_for(unknown: &[Worker], none_is_ours: bool, reading: &mut Reading) {
+        if none_is_ours {
+            (reading.running, reading.completed, reading.busy_workers) = (None, None, None);
+            reading.ready_workers = Some(unknown.len() as u32);
+        }
+        let jobs: f64 = unknown.iter().filter_map(|worker| worker.active).map(f64::from).sum();
+        if none_is_ours && reading.waiting() == 0.0 {
+            (reading.running, reading.unverified) = (Some(jobs), Unverified { jobs, holders: None });
+        }
+        reading.warn(format!(
+            "heartbeats name no queues, and nothing shows whether workers such as {} serve these, so their tasks add no \
+             worker: set workerPattern to the names of this workload's workers",
+            quote(&unknown[0].name)
+        ));
     }
 
     fn name_workers(workers: &[Worker], held: &Held, doubtful: impl Fn(&Worker) -> bool, reading: &mut Reading) {
         let busy = workers.iter().filter(|worker| worker.is_busy());
-        reading.name_busy(busy.clone().map(|worker| worker.name.clone()));
-        reading.busy_workers = Some(busy.count() as u32);
+        reading.name_busy(busy.map(|worker| worker.name.clone()));
         // The broker does not say who holds a task, so only a worker that started after it was delivered surely does not.
         let last_delivery = held.last_delivery().or((reading.unexamined > 0.0).then_some(f64::INFINITY));
         let is_idle = |worker: &Worker| {
@@ -206,12 +251,6 @@ impl Celery {
                 "a worker that is gone took {tasks} before any live one started, and they are stranded until \
                  visibility_timeout has passed: lower it, and give workers the time to stop cleanly",
             ));
-        }
-        if self.pattern.is_none() && !workers.is_empty() && held.has_other_queues() {
-            reading.warn(
-                "workers also hold tasks of other queues, and heartbeats name no queues, so whatever they run counts \
-                 here: set workerPattern",
-            );
         }
         if workers.iter().any(|worker| worker.active.is_some() && worker.period > self.period) {
             reading.warn(

@@ -23,7 +23,7 @@ use crate::{
     },
 };
 
-const DEPTH: Depth = Depth { count: 1, scan: 2000, horizon: None };
+const DEPTH: Depth = Depth { count: 1, head: None, scan: 2000, horizon: None };
 /// How long `discover` goes on examining a schedule.
 const EXAMINING: Duration = Duration::from_secs(20);
 

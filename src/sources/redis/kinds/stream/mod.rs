@@ -12,7 +12,7 @@ use redis::cmd;
 
 use crate::{
     config::{Keys, KindTraits},
-    model::{Completed, Positive, ReadError, Reading, plural, quote},
+    model::{Completed, Positive, ReadError, Reading, Unverified, plural, quote},
     sources::{
         queue::{
             AnyQueue, Depth, Kind,
@@ -160,8 +160,10 @@ impl Stream {
         );
         let stuck: f64 = consumers.iter().filter(silent).map(pending).sum();
         if stuck > 0.0 {
+            let holders = consumers.iter().filter(silent).filter(|consumer| pending(consumer) > 0.0).count();
+            reading.unverified = Unverified { jobs: stuck, holders: Some(holders as u32) };
             reading.warn(format!(
-                "silent consumers hold {}, counted as running: have workers reclaim entries with XAUTOCLAIM, or for \
+                "silent consumers hold {}, which keep only those workers: have workers reclaim entries with XAUTOCLAIM, or for \
                  long jobs raise consumerIdleSeconds",
                 plural(stuck, "job"),
             ));
