@@ -53,6 +53,8 @@ prometheusRule:
   labels: {}
 
 rbac:
+  # Watch the HPAs, so that a wait target knows each fleet, and write Events that say why jobs are late.
+  fleet: true
   # For `readyWorkersFrom: kubernetes`, and for admission with a `podSelector`.
   readyWorkers: false
   # For `markBusyPods`. It lets jobweir patch pods, so set `namespaces` too.

@@ -10,6 +10,37 @@ metadata:
     app.kubernetes.io/instance: "jobweir"
 automountServiceAccountToken: false
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobweir-keda
+  labels:
+    app.kubernetes.io/name: jobweir
+    app.kubernetes.io/instance: "jobweir"
+rules:
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: jobweir-keda
+  labels:
+    app.kubernetes.io/name: jobweir
+    app.kubernetes.io/instance: "jobweir"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: jobweir-keda
+subjects:
+  - kind: ServiceAccount
+    name: jobweir
+    namespace: "keda"
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -59,7 +90,7 @@ spec:
         app.kubernetes.io/instance: "jobweir"
     spec:
       serviceAccountName: jobweir
-      automountServiceAccountToken: false
+      automountServiceAccountToken: true
       # Service links would put JOBWEIR_* variables of their own beside the settings.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 15

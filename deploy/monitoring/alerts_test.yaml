@@ -3,6 +3,27 @@
 rule_files: [../chart/files/alerts.yaml]
 evaluation_interval: 30s
 tests:
+  - name: late from the first minute, with its cause, but not for a moment
+    interval: 30s
+    input_series:
+      - series: 'jobweir_health{workload="a",instance="1",state="late",cause="noWorkers"}'
+        values: _ _ 1x10
+      - series: 'jobweir_health_seconds{workload="a",instance="1"}'
+        values: 500 530 0+30x10
+      - series: 'jobweir_health{workload="b",instance="1",state="late",cause="catchingUp"}'
+        values: _ _ 1 stale
+      - series: 'jobweir_health_seconds{workload="b",instance="1"}'
+        values: 500 530 20 10+30x10
+    alert_rule_test:
+      - alertname: JobweirLate
+        eval_time: 1m
+      - alertname: JobweirLate
+        eval_time: 1m30s
+        exp_alerts:
+          - exp_labels: {workload: a, cause: noWorkers, severity: critical}
+            exp_annotations:
+              summary: "Jobs of a are late: noWorkers."
+              description: "The workload's status page and the Events of its ScaledObject give the numbers, and what to do."
   - name: an old job, against its own deadline
     interval: 30s
     input_series:

@@ -10,12 +10,12 @@ use prometheus_client::{
 };
 
 use crate::{
-    control::{Ceiling, Forecast, Policy},
+    control::{Cause, Ceiling, Forecast, Policy},
     engine::{
         meters::Meters,
-        publish::{Admitted, FleetReport, Series, Status},
+        publish::{Admitted, FleetReport, HealthReport, Series, Status},
     },
-    model::Reading,
+    model::{Reading, unix_seconds},
 };
 
 /// One workload.
@@ -24,13 +24,15 @@ pub struct Row {
     deadline_seconds: Option<f64>,
     target_wait_seconds: Option<f64>,
     admitted: Option<Admitted>,
+    /// Its state and its cause, and the seconds for which the state has lasted.
+    health: ([&'static str; 2], f64),
     read: Option<(Status, Forecast)>,
 }
 
 /// A name, its help, and its value. What is unknown has no series.
 type Gauge = (&'static str, &'static str, fn(&Status, &Forecast) -> Option<f64>);
 
-const GAUGES: [Gauge; 17] = [
+const GAUGES: [Gauge; 21] = [
     ("backlog_jobs", "Ready, prefetched and running jobs", |status, _| Some(status.decision.backlog)),
     ("useful_backlog_jobs", "The backlog that more workers could fix", |status, _| {
         Some(status.decision.useful_backlog)
@@ -58,6 +60,10 @@ const GAUGES: [Gauge; 17] = [
         "Wait of the oldest waiting job, estimated where the store does not tell",
         |status, _| Series::OldestWait.of(status),
     ),
+    ("measured_concurrency", "Jobs at once on one worker", |status, _| status.estimate.concurrency),
+    ("measured_startup_seconds", "From a scale-up to its first job", |status, _| status.estimate.startup_seconds),
+    ("replicas", "The replicas that the platform has set", |status, _| status.platform.replicas.map(f64::from)),
+    ("max_replicas", "The most that it may set", |status, _| status.platform.max_replicas.map(f64::from)),
     ("bottleneck_elsewhere", "Whether more workers finished no more jobs", |_, forecast| {
         Some(forecast.has_bottleneck().into())
     }),
@@ -70,10 +76,12 @@ pub fn encode(
     fleets: BTreeMap<String, FleetReport>,
     meters: &Meters,
     config_valid: bool,
+    refused: usize,
 ) -> Result<String, fmt::Error> {
     let mut registry = Registry::with_prefix("jobweir");
     let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
     registry.register("workloads", "Live workloads", ConstGauge::new(rows.len() as f64));
+    registry.register("refused_triggers", "Triggers that are being refused", ConstGauge::new(refused as f64));
     registry.register("tasks", "Asynchronous tasks that are alive", ConstGauge::new(tasks as f64));
     registry.register(
         "config_valid",
@@ -115,6 +123,10 @@ impl Collector for Workloads {
         };
         let (gauge, counter) = (MetricType::Gauge, MetricType::Counter);
         family(gauge, "readable", "Whether there is a usable reading", &|row| plain(Some(row.read.is_some().into())))?;
+        family(gauge, "health", "The workload's state, and why it is late", &|row| {
+            vec![(["state", "cause"].into_iter().zip(row.health.0).collect(), 1.0)]
+        })?;
+        family(gauge, "health_seconds", "How long it has been in that state", &|row| plain(Some(row.health.1)))?;
         family(gauge, "jobs", "Jobs by state", &|row| {
             row.statuses().flat_map(|status| jobs(&status.reading)).collect()
         })?;
@@ -145,13 +157,23 @@ impl Collector for Workloads {
 }
 
 impl Row {
-    pub fn new(name: Arc<str>, policy: &Policy, admitted: Option<Admitted>, status: Option<Status>) -> Self {
+    pub fn new(
+        name: Arc<str>,
+        policy: &Policy,
+        admitted: Option<Admitted>,
+        health: &HealthReport,
+        status: Option<Status>,
+    ) -> Self {
         let read = status.map(|status| (status.forecast(), status)).map(|(forecast, status)| (status, forecast));
         Self {
             name,
             deadline_seconds: policy.deadline.map(|deadline| deadline.seconds.get()),
             target_wait_seconds: policy.wait.map(|wait| wait.seconds.get()),
             admitted,
+            health: (
+                [health.state.name(), health.cause.map_or("", Cause::name)],
+                (unix_seconds() - health.since.0).floor(),
+            ),
             read,
         }
     }

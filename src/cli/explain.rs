@@ -141,7 +141,9 @@ async fn watch(subjects: &[Subject], style: Style) -> Result<(), Failure> {
                     status.notes.extend_from_slice(warnings);
                     DecisionJson::new(&status).at(at).line()
                 }
-                Err(error) if style.json => FailureJson::new(Some(&name), Some(at), &error).line(),
+                Err(error) if style.json => FailureJson::new(Some(&name), Some(at), &error)
+                    .with_health(trigger.workload.feed.failed(&error))
+                    .line(),
                 Ok(status) => format!("{time} {name}: {}", status.reason()),
                 Err(error) => format!("{time} {name}: {error}"),
             })?;

@@ -72,8 +72,14 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         let (learns, ready_workers) = (context.learns, reading.ready_workers);
         state.step(Arc::new(reading), at, context);
         let known = state.at(at, f64::INFINITY, 0.0).map_err(Failure::runtime)?;
-        let around =
-            StatusContext { allowances: Vec::new(), learns, workers: Workers::Store, ready_workers, notes: Vec::new() };
+        let around = StatusContext {
+            allowances: Vec::new(),
+            learns,
+            workers: Workers::Store,
+            ready_workers,
+            notes: Vec::new(),
+            epoch: 0.0,
+        };
         let status = Status::new("replay".into(), Arc::clone(&spec), policy.clone(), known, around);
         print(DecisionJson::new(&status).at(at).line())?;
     }

@@ -1,7 +1,7 @@
 //! A status as `explain` prints it.
 
 use crate::{
-    control::{Admission, Forecast, Step},
+    control::{Admission, Condition, Forecast, Step},
     engine::publish::Status,
     model::{Completed, Figure, span},
 };
@@ -42,6 +42,9 @@ pub fn for_a_person(status: &Status) -> String {
     let forecast = status.forecast();
     lines.extend(forecast_rows(&forecast));
     lines.push(format!("\n{}", status.reason()));
+    if status.health.state == Condition::Late {
+        lines.push(format!("It is late. {}", status.health().message));
+    }
     if status.decision.limited_by.is_none() && status.decision.more_workers_would_help(status.inputs()) {
         lines.push("No limit binds, so workers up to that count would help.".to_owned());
     }

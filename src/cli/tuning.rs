@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use clap::{Args, value_parser};
+use clap::{ArgAction, Args, builder::BoolishValueParser, value_parser};
 
-use crate::engine::service::Tuning;
+use crate::{engine::service::Tuning, platforms::kubernetes::Kubernetes};
 
 const DEFAULT: Tuning = Tuning::DEFAULT;
 
@@ -23,6 +23,9 @@ pub struct Options {
     /// How many replicas answer admission. Each then admits only its part of the room
     #[arg(long, env = "JOBWEIR_REPLICAS", default_value_t = DEFAULT.replicas, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     replicas: u32,
+    /// Watch the HPAs and write Events, when in a pod or given KUBECONFIG
+    #[arg(long, env = "JOBWEIR_WATCH_FLEET", default_value_t = true, value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    watch_fleet: bool,
     /// The largest gRPC request
     #[arg(long, env = "JOBWEIR_MAX_MESSAGE_BYTES", default_value_t = DEFAULT.most_message_bytes, value_name = "BYTES")]
     max_message_bytes: usize,
@@ -59,6 +62,7 @@ impl From<Options> for Tuning {
             wake: Duration::from_millis(options.wake_millis.into()),
             idle: Duration::from_secs(options.idle_seconds.into()),
             replicas: options.replicas,
+            sees_cluster: options.watch_fleet && Kubernetes::is_configured(),
             most_message_bytes: options.max_message_bytes,
             most_metadata_bytes: options.max_metadata_bytes,
             most_workloads: options.max_workloads,

@@ -97,7 +97,9 @@ pub(super) fn section(root: &mut Table, key: &str, problems: &mut Problems) -> V
     let mut entries = Vec::new();
     for (name, value) in table(root.remove(key), key, problems) {
         // Names go in URLs, metric labels and comma-separated lists.
-        if (1..=128).contains(&name.len()) && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
+        if key == "workloads" && matches!(name.as_str(), "." | "..") {
+            problems.push(format!("{key}: a URL cannot hold the name {}: give the workload another", quote(&name)));
+        } else if (1..=128).contains(&name.len()) && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
             let table = self::table(Some(value), &format!("{key}.{name}"), problems);
             entries.push((name, table));
         } else {

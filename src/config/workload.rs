@@ -6,7 +6,7 @@ use secrecy::SecretString;
 
 use super::Keys;
 use crate::{
-    control::{KeepBusy, MetricType, Platform, PlatformKind, Policy, RateLimit, Use, WaitTarget},
+    control::{Given, KeepBusy, MetricType, Platform, PlatformKind, Policy, RateLimit, Use, WaitTarget},
     model::{Count, NonNegative, Positive, Target},
 };
 
@@ -207,6 +207,11 @@ fn policy(keys: &mut Keys, traits: KindTraits) -> Policy {
         count_running,
         startup_seconds: keys.parse("startupSeconds").unwrap_or(default.startup_seconds),
         deadline: None,
+        given: Given {
+            concurrency: keys.given("concurrency"),
+            startup_seconds: keys.given("startupSeconds"),
+            platform: keys.given("platform"),
+        },
     };
     policy.deadline = super::deadline::parse(keys, &policy);
     if matches!(policy.rate_limit, Some(RateLimit::Declared(_))) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Inputs, Policy, RateLimit};
-use crate::model::{Limit, Positive, ceil, floor};
+use crate::model::{Count, Limit, Positive, ceil, floor};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ceiling {
@@ -31,6 +31,12 @@ impl Ceiling {
 
 /// The workload's quotas: its own, its shares, and those that its queue stores.
 pub(super) fn quotas(policy: &Policy, inputs: Inputs<'_>) -> Vec<Ceiling> {
+    // Under a wait target, a worker's measured slots replace the declared ones here too.
+    let measured = inputs.estimate.concurrency.filter(|slots| *slots >= 0.75 && policy.wait.is_some());
+    let policy = &Policy {
+        concurrency: measured.map_or(policy.concurrency, |slots| Count::of(slots.round() as u32)),
+        ..policy.clone()
+    };
     let own = match policy.rate_limit {
         Some(RateLimit::Declared(rate)) => {
             Some(Limit::Rate { per_second: rate.per_second(), cost: policy.cost_per_job.get(), job_seconds: None })

@@ -1,12 +1,13 @@
 //! From readings to decisions: estimates, quotas, admission and the size of a fleet. No I/O and no clock.
 
 mod admission;
+mod behavior;
 mod ceiling;
 mod decision;
 mod estimate;
 pub mod fleet;
 mod forecast;
-mod history;
+mod health;
 mod learn;
 mod metric;
 mod plan;
@@ -21,15 +22,16 @@ mod throttle_hold;
 mod tests;
 
 pub use admission::{Admission, Line};
+pub use behavior::Behavior;
 pub use ceiling::Ceiling;
 pub use decision::{Decision, Inputs, decide};
 pub use estimate::{Bottleneck, Cohort, Conditions, Estimate, Estimator, Finding, Interval, JobTime, Level, Source};
 pub use forecast::Forecast;
-pub use history::{HISTORY_SECONDS, History, Sample};
+pub use health::{Cause, Condition, Health, Monitor};
 pub use learn::{Learned, Learner, Observation, SAMPLE_SECONDS};
 pub use metric::{Metric, MetricType, platform_replicas};
 pub use plan::{Plan, Situation, WaitTarget, plan};
-pub use platform::{Platform, PlatformKind};
+pub use platform::{Platform, PlatformKind, ScaleUp};
 pub use quota::{Allowance, Live, Member, Quota, RateLimit, Size, Tenants, Use, allot};
 pub use reason::Step;
 pub use throttle_hold::ThrottleHold;
@@ -59,6 +61,15 @@ pub struct Policy {
     pub wait: Option<WaitTarget>,
     /// As the keys declare it.
     pub platform: Platform,
+    pub given: Given,
+}
+
+/// Which of the keys that can be measured or observed were set, rather than left at their defaults.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Given {
+    pub concurrency: bool,
+    pub startup_seconds: bool,
+    pub platform: bool,
 }
 
 impl Default for Policy {
@@ -79,6 +90,7 @@ impl Default for Policy {
             deadline: None,
             wait: None,
             platform: Platform::default(),
+            given: Given::default(),
         }
     }
 }

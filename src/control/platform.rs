@@ -37,6 +37,10 @@ pub struct Platform {
     pub max_replicas: Option<u32>,
     pub scale_down_seconds: Option<f64>,
     pub scale_up: Option<ScaleUp>,
+    /// Other triggers scale the same workers, so they may be busy with other work.
+    pub is_shared: bool,
+    /// KEDA starts the first worker itself, and the HPA shows that only at its next sync.
+    pub shows_waking_late: bool,
 }
 
 impl Platform {
@@ -44,12 +48,12 @@ impl Platform {
     #[must_use]
     pub fn or(self, declared: Self) -> Self {
         Self {
-            kind: self.kind,
             replicas: self.replicas.or(declared.replicas),
             min_replicas: self.min_replicas.or(declared.min_replicas),
             max_replicas: self.max_replicas.or(declared.max_replicas),
             scale_down_seconds: self.scale_down_seconds.or(declared.scale_down_seconds),
             scale_up: self.scale_up.or(declared.scale_up),
+            ..self
         }
     }
 

@@ -309,5 +309,7 @@ fn another_pools_tasks_add_no_worker() {
     let _sender = app.work("celery@sender-5f6b7c8d9-bcdfg --concurrency=1 --queues=mail");
     app.send(1, r#"{"queue": "mail"}"#);
     eventually("each has its own", || [metric("shop/sender", "mail"), metric("shop/gpu-scaler", "video")] == [1, 2]);
-    assert_has(&scaler.json("/v1/workloads/shop%2Fsender"), json!({"reading": {"readyWorkers": 1}, "warnings": []}));
+    let sender = scaler.json("/v1/workloads/shop%2Fsender");
+    assert_has(&sender, json!({"reading": {"readyWorkers": 1}}));
+    assert!(!sender["warnings"].to_string().contains("workerPattern"), "{sender:#}");
 }

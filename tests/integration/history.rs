@@ -60,6 +60,18 @@ fn the_history_and_the_log_have_each_change_of_decision_and_nothing_else() {
 }
 
 #[test]
+fn a_change_of_health_alone_gets_a_line() {
+    let postgres = Postgres::start("CREATE TABLE line AS SELECT 9 ready, 1 oldest_ready_seconds");
+    let config = "workloads: {w: {query: SELECT * FROM line, jobSeconds: 1, deadlineSeconds: 60}}";
+    let scaler = Scaler::with_flags(config, &["--connection", &postgres.url()]);
+    for (seconds, state) in [(1, "ok"), (600, "late"), (1, "ok")] {
+        postgres.sql(&format!("UPDATE line SET oldest_ready_seconds = {seconds}"));
+        eventually(state, || scaler.history("w").last().is_some_and(|line| line["health"]["state"] == state));
+    }
+    assert!(scaler.history("w").iter().all(|line| line["desiredWorkers"] == 9));
+}
+
+#[test]
 fn the_debug_log_has_reads_and_probes() {
     let redis = Redis::start();
     let scaler = Scaler::start(&["--connection", &redis.url(), "--log-level=debug"]);

@@ -28,6 +28,7 @@ mod forecast;
 mod forward_auth;
 mod graphile;
 mod guards;
+mod health;
 mod history;
 mod http;
 mod lag;

@@ -44,6 +44,7 @@ fn the_reference_has_exactly_the_metrics_that_are_served() {
         eventually(&format!("{name} is measured"), || exports(&format!("measured_{name}")).is_some_and(near));
     }
     assert_eq!(["target_wait_seconds", "measured_oldest_wait_seconds"].map(exports), [Some(5.0), Some(20.0)]);
+    showcase.scale_up();
     let response = showcase.scaler.get("/metrics");
     assert_mentions(http::header(&response, "Content-Type").unwrap(), &["application/openmetrics-text"]);
     assert!(response.ends_with("# EOF\n"));
@@ -58,10 +59,13 @@ fn the_reference_has_exactly_the_metrics_that_are_served() {
         (r#"desired_workers{workload="tickets"}"#, Some(1.0)),
         (r#"ready_workers{workload="reports"}"#, Some(5.0)),
         (r#"admission_refusals_total{workload="tickets"}"#, Some(1.0)),
-        (r#"rpc_seconds_count{rpc="GetMetrics"}"#, Some(2.0)),
+        (r#"rpc_seconds_count{rpc="GetMetrics"}"#, Some(3.0)),
         (r#"rpc_errors_total{rpc="GetMetrics",code="UNAVAILABLE"}"#, Some(1.0)),
         (r#"store_read_errors_total{connection="default",store="postgres"}"#, Some(0.0)),
         (r#"readable{workload="broken"}"#, Some(0.0)),
+        (r#"health{workload="broken",state="failed",cause=""}"#, Some(1.0)),
+        (r#"health{workload="tickets",state="late",cause="quota"}"#, Some(1.0)),
+        (r#"max_replicas{workload="exports"}"#, Some(50.0)),
         // What is unknown or unreadable is not zero.
         (r#"jobs{workload="tickets",state="prefetched"}"#, None),
         (r#"jobs{workload="broken""#, None),
@@ -107,6 +111,7 @@ fn a_token_guards_everything_but_the_probes_and_can_be_changed() {
         }
         assert!([200, 404].contains(&status(path, "bearer hunter2")));
     }
+    assert_mentions(scaler.get("/"), &["text/html", "enter jobweir's HTTP token as the password"]);
     // me:hunter2, as a browser sends it.
     assert_eq!(status("/", "Basic bWU6aHVudGVyMg=="), 200);
     assert_eq!(["/healthz", "/readyz"].map(|probe| http::status(&scaler.get(probe))), [200, 200]);

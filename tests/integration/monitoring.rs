@@ -74,7 +74,10 @@ fn every_expression_finds_series_in_a_prometheus_that_scrapes_the_service() {
     showcase.postgres.sql("UPDATE fleet SET workers = 20");
     eventually("the plateau shows", || reports()["forecast"]["bottleneckElsewhere"] == true);
     assert_has(&reports(), json!({"moreWorkersWouldHelp": false}));
-    assert_mentions(&reports()["forecast"]["summary"], &["Workers are not the bottleneck: running jobs went from 5 to 20"]);
+    assert_mentions(
+        &reports()["forecast"]["summary"],
+        &["Workers are not the bottleneck: running jobs went from 5 to 20"],
+    );
 
     let documented: Vec<_> = code_blocks("promql").into_iter().map(|(_, query)| query).collect();
     assert!(documented.len() >= 3);

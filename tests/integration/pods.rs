@@ -3,17 +3,21 @@
 use std::{
     collections::BTreeMap,
     fs,
-    io::{self, BufRead, BufReader, Read, Write},
-    net::{TcpListener, TcpStream},
+    io::{self, Write},
+    net::TcpStream,
     sync::Arc,
-    thread::{self, sleep},
+    thread::sleep,
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::support::{Redis, Scaler, assert_has, assert_mentions, eventually, jobweir};
+use crate::support::{
+    Redis, Scaler,
+    api_server::{Request, failure, serve_api},
+    assert_has, assert_mentions, eventually, jobweir,
+};
 
 const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// Each Ready pod does one job a second.
@@ -64,29 +68,23 @@ impl Cluster {
     }
 }
 
-fn answer(cluster: &Mutex<Cluster>, mut socket: &TcpStream) -> io::Result<()> {
-    let mut reader = BufReader::new(socket);
-    let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) else { return Ok(()) };
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).map_or(0, |n| n.parse().unwrap());
-    let body = io::read_to_string(reader.take(length))?;
-    let parameter = |name| target.split(['?', '&']).find_map(|pair| pair.strip_prefix(name)?.parse::<usize>().ok());
+fn answer(cluster: &Mutex<Cluster>, request: &Request, mut socket: &TcpStream) -> io::Result<()> {
+    let Request { line, target, body } = request;
     let reading = if target.contains("watch=true") { "watch" } else { "list" };
-    let verb = if head[0].starts_with("PATCH") { "patch" } else { reading };
+    let verb = if line.starts_with("PATCH") { "patch" } else { reading };
 
-    cluster.lock().requests.push((verb, head[0].clone()));
+    cluster.lock().requests.push((verb, line.clone()));
     while cluster.lock().silent {
         sleep(Duration::from_millis(20));
     }
     let refusal = cluster.lock().refusals.get(verb).copied();
     write!(socket, "HTTP/1.1 {} -\r\nConnection: close\r\n\r\n", refusal.unwrap_or(200))?;
     if let Some(code) = refusal {
-        let status = json!({"kind": "Status", "status": "Failure", "message": "etcd is away", "code": code});
-        return writeln!(socket, "{status}");
+        return writeln!(socket, "{}", failure(code));
     }
     if verb == "watch" {
-        let (mut sent, began) = (parameter("resourceVersion=").unwrap(), Instant::now());
-        while began.elapsed().as_secs() < parameter("timeoutSeconds=").unwrap() as u64 {
+        let (mut sent, began) = (request.number("resourceVersion").unwrap(), Instant::now());
+        while began.elapsed().as_secs() < request.number("timeoutSeconds").unwrap() as u64 {
             sleep(Duration::from_millis(20));
             let cluster = cluster.lock();
             if cluster.refusals.contains_key(verb) {
@@ -101,7 +99,7 @@ fn answer(cluster: &Mutex<Cluster>, mut socket: &TcpStream) -> io::Result<()> {
     }
     let mut cluster = cluster.lock();
     let reply = if verb == "patch" {
-        cluster.patch(target.split(['/', '?']).nth(6).unwrap(), &serde_json::from_str(&body)?)
+        cluster.patch(target.split(['/', '?']).nth(6).unwrap(), &serde_json::from_str(body)?)
     } else {
         let items: Vec<_> = cluster.pods.values().collect();
         json!({"metadata": {"resourceVersion": cluster.events.len().to_string()}, "items": items})
@@ -111,27 +109,17 @@ fn answer(cluster: &Mutex<Cluster>, mut socket: &TcpStream) -> io::Result<()> {
 
 /// Starts with `web-1` and `web-2` Ready, and `web-3` not.
 fn serve(workloads: &str, refusals: &[(&'static str, u16)]) -> (Scaler, Arc<Mutex<Cluster>>, Redis) {
-    let (redis, api) = (Redis::start(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let kubeconfig = json!({
-        "current-context": "test",
-        "contexts": [{"name": "test", "context": {"cluster": "test"}}],
-        "clusters": [{"name": "test", "cluster": {"server": format!("http://{}", api.local_addr().unwrap())}}],
-    });
-    let path = redis.folder.path().join("kubeconfig");
-    fs::write(&path, kubeconfig.to_string()).unwrap();
+    let redis = Redis::start();
     let cluster = Arc::new(Mutex::new(Cluster { refusals: refusals.iter().copied().collect(), ..Cluster::default() }));
     for (name, ready) in [("web-1", "True"), ("web-2", "True"), ("web-3", "False")] {
         cluster.lock().set(name, ready);
     }
     let served = Arc::clone(&cluster);
-    thread::spawn(move || {
-        for socket in api.incoming() {
-            let cluster = Arc::clone(&served);
-            thread::spawn(move || answer(&cluster, &socket?));
-        }
-    });
+    let path = redis.folder.path().join("kubeconfig");
+    fs::copy(serve_api(move |request, socket| answer(&served, &request, socket)), &path).unwrap();
     let config = format!("workloads: {{{workloads}}}");
-    let mut command = jobweir(&["serve", "--connection", &redis.url(), "--config-yaml", &config]);
+    let mut command =
+        jobweir(&["serve", "--watch-fleet=false", "--connection", &redis.url(), "--config-yaml", &config]);
     (Scaler::spawn(command.env("KUBECONFIG", path)), cluster, redis)
 }
 

@@ -2,6 +2,16 @@
 groups:
   - name: jobweir
     rules:
+      # jobweir times the state itself, so a change of cause does not start the wait afresh.
+      - alert: JobweirLate
+        expr: >-
+          max by (job, namespace, workload, cause) (
+          jobweir_health{state="late"} and ignoring (state, cause) jobweir_health_seconds >= 30)
+        labels:
+          severity: '{{ if eq $labels.cause "catchingUp" }}warning{{ else }}critical{{ end }}'
+        annotations:
+          summary: 'Jobs of {{ $labels.workload }} are late: {{ or $labels.cause "no limit holds the fleet" }}.'
+          description: "The workload's status page and the Events of its ScaledObject give the numbers, and what to do."
       - alert: JobweirJobPastDeadline
         expr: max by (job, namespace, workload) (jobweir_oldest_ready_seconds > jobweir_deadline_seconds)
         for: 1m
@@ -23,7 +33,7 @@ groups:
           summary: "Jobs of {{ $labels.workload }} wait {{ $value | humanizeDuration }}, over their target."
           description: "The workload's status page names any limit that holds the fleet. If none does, check maxReplicaCount and startupSeconds."
       - alert: JobweirHeldByQuota
-        expr: max by (job, namespace, workload) (jobweir_limited{kind!="maxWorkers"}) == 1
+        expr: max by (job, namespace, workload) (jobweir_limited{kind!~"maxWorkers|bottleneck"}) == 1
         for: 30m
         labels:
           severity: warning

@@ -17,6 +17,14 @@ labels:
 
 {{/* The rules of every feature that is on. Empty means no RBAC objects and no token. */}}
 {{- define "jobweir.rules" -}}
+{{- if .Values.rbac.fleet }}
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, list]
+{{- end }}
 {{- if .Values.rbac.readyWorkers }}
 - apiGroups: [keda.sh]
   resources: [scaledobjects]

@@ -74,6 +74,10 @@ spec:
               value: {{ .Values.log.format | quote }}
             - name: JOBWEIR_SHUTDOWN_SECONDS
               value: {{ .Values.shutdownSeconds | quote }}
+            {{- if not .Values.rbac.fleet }}
+            - name: JOBWEIR_WATCH_FLEET
+              value: "false"
+            {{- end }}
             {{- with .Values.connection.secretName }}
             - name: JOBWEIR_CONNECTION
               valueFrom:

@@ -49,7 +49,7 @@ impl Scaler {
     }
 
     fn trigger(&self, object: &ScaledObjectRef) -> Result<Trigger, Error> {
-        trigger(&self.service, object)
+        trigger(&self.service, object, false)
     }
 
     /// The object's trigger now, and again after each reload.
@@ -58,7 +58,7 @@ impl Scaler {
         let first = self.trigger(&object)?;
         let later = stream::unfold((service, object, reloads), |(service, object, mut reloads)| async move {
             reloads.changed().await.ok()?;
-            Some((trigger(&service, &object), (service, object, reloads)))
+            Some((trigger(&service, &object, false), (service, object, reloads)))
         });
         Ok(stream::iter([Ok(first)]).chain(later).boxed())
     }
@@ -66,7 +66,7 @@ impl Scaler {
     async fn metrics(&self, object: Option<ScaledObjectRef>) -> Result<GetMetricsResponse, Error> {
         let object =
             object.ok_or_else(|| Error::invalid("scaledObjectRef is missing: send it, with its scalerMetadata"))?;
-        let trigger = self.trigger(&object)?;
+        let trigger = trigger(&self.service, &object, true)?;
         let metric = trigger.measure().await?.metric()?;
         trigger.workload.feed.answered();
         let value = MetricValue {
@@ -78,7 +78,13 @@ impl Scaler {
     }
 }
 
-fn trigger(service: &Service, object: &ScaledObjectRef) -> Result<Trigger, Error> {
+fn trigger(service: &Service, object: &ScaledObjectRef, wants_metrics: bool) -> Result<Trigger, Error> {
+    let outcome = resolve(service, object);
+    service.note_call([&object.namespace, &object.name], &outcome, wants_metrics);
+    outcome
+}
+
+fn resolve(service: &Service, object: &ScaledObjectRef) -> Result<Trigger, Error> {
     let bytes: usize = object.scaler_metadata.iter().map(|(key, value)| key.len() + value.len()).sum();
     let most = service.tuning.most_metadata_bytes;
     if bytes > most {

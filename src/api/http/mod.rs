@@ -10,11 +10,11 @@ use std::{convert::Infallible, sync::Arc};
 
 use axum::{
     Json, Router,
-    extract::State,
+    extract::{Path, State},
     http::StatusCode,
     middleware,
     response::{IntoResponse, Response},
-    routing::get,
+    routing::{MethodRouter, get},
 };
 pub use token::Token;
 use tokio::net::TcpListener;
@@ -33,18 +33,36 @@ pub async fn serve(
     let tuning = service.tuning;
     let probes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).with_state(stop);
     let mut api = Router::new()
-        .route("/", get(status::page))
-        .route("/workloads/{name}", get(status::workload::page))
+        .route("/", get(status::list::page))
+        .route("/workloads/{*name}", get(status::workload::page))
         .route("/metrics", get(workloads::metrics))
         .route("/v1/workloads", get(workloads::all))
-        .route("/v1/workloads/{name}", get(workloads::one))
-        .route("/v1/workloads/{name}/history", get(workloads::history))
-        .route("/v1/workloads/{name}/admission", get(admission::ask).post(admission::ask))
+        .merge(workload_routes("/v1/workloads/{name}"))
+        .merge(workload_routes("/v1/workloads/{name}/{object}"))
+        .fallback(status::not_found)
         .with_state(service);
     if let Some(token) = token {
         api = api.layer(middleware::from_fn_with_state(Arc::new(token), token::require));
     }
     connections::serve(listener, probes.merge(api), tuning).await
+}
+
+/// The segments that `path` captures make the workload's name, so `shop/worker` means what `shop%2Fworker` does.
+fn workload_routes(path: &str) -> Router<Arc<Service>> {
+    fn name(Path(segments): Path<Vec<String>>) -> Path<String> {
+        Path(segments.join("/"))
+    }
+    fn named<F>(handler: fn(State<Arc<Service>>, Path<String>) -> F) -> MethodRouter<Arc<Service>>
+    where
+        F: Future<Output: IntoResponse> + Send + 'static,
+    {
+        get(move |service, path| handler(service, name(path)))
+    }
+    let admit = |service, method, path, query| admission::ask(service, method, name(path), query);
+    Router::new()
+        .route(path, named(workloads::one))
+        .route(&format!("{path}/history"), named(workloads::history))
+        .route(&format!("{path}/admission"), get(admit).post(admit))
 }
 
 async fn ready(State(stop): State<CancellationToken>) -> (StatusCode, &'static str) {

@@ -19,6 +19,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use subtle::ConstantTimeEq;
 
+use super::status;
 use crate::config::{LARGEST_SECRET, read_file};
 
 const REREAD: Duration = Duration::from_secs(1);
@@ -76,6 +77,10 @@ pub(super) async fn require(State(token): State<Arc<Token>>, request: Request, n
         return next.run(request).await;
     }
     let schemes = ["Bearer", "Basic realm=\"jobweir\""].map(|scheme| (header::WWW_AUTHENTICATE, scheme));
+    let accepted = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok());
+    if !status::is_api(request.uri()) || accepted.is_some_and(|types| types.starts_with("text/html")) {
+        return (StatusCode::UNAUTHORIZED, AppendHeaders(schemes), status::token_needed(request.uri())).into_response();
+    }
     let error = json!({ "error": "send the token of --http-token-file, as Authorization: Bearer TOKEN" });
     (StatusCode::UNAUTHORIZED, AppendHeaders(schemes), Json(error)).into_response()
 }

@@ -26,7 +26,7 @@ pub(super) async fn all(State(service): State<Arc<Service>>) -> impl IntoRespons
     let entry = |(index, trigger): (usize, Trigger)| {
         let line = match trigger.last_known() {
             Ok(status) => DecisionJson::new(&status).line(),
-            Err(error) => FailureJson::new(Some(&trigger.workload.feed.name()), None, &error).line(),
+            Err(error) => failure(&trigger, &error),
         };
         if index == 0 { line } else { format!(",{line}") }
     };
@@ -35,11 +35,17 @@ pub(super) async fn all(State(service): State<Arc<Service>>) -> impl IntoRespons
     (JSON, Body::from_stream(stream::iter(parts.map(Ok::<_, Infallible>))))
 }
 
-pub(super) async fn one(
-    State(service): State<Arc<Service>>,
-    Path(name): Path<String>,
-) -> Result<impl IntoResponse, Error> {
-    Ok((JSON, DecisionJson::new(&service.find(&name)?.status().await?).line()))
+pub(super) async fn one(State(service): State<Arc<Service>>, Path(name): Path<String>) -> Result<Response, Error> {
+    let trigger = service.find(&name)?;
+    Ok(match trigger.status().await {
+        Ok(status) => (JSON, DecisionJson::new(&status).line()).into_response(),
+        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, JSON, failure(&trigger, &error)).into_response(),
+    })
+}
+
+fn failure(trigger: &Trigger, error: &Error) -> String {
+    let feed = &trigger.workload.feed;
+    FailureJson::new(Some(&feed.name()), None, error).with_health(feed.failed(error)).line()
 }
 
 pub(super) async fn history(
@@ -52,18 +58,25 @@ pub(super) async fn history(
     }
     Ok((
         [(header::CONTENT_TYPE, "application/x-ndjson")],
-        lines.into_iter().map(|line| line + "\n").collect::<String>(),
+        lines.iter().flat_map(|change| [&change.line, "\n"]).collect::<String>(),
     ))
 }
 
 pub(super) async fn metrics(State(service): State<Arc<Service>>) -> Response {
     let row = |trigger: Trigger| {
-        Row::new(trigger.workload.feed.name(), &trigger.policy, trigger.admitted(), trigger.last_known().ok())
+        let status = trigger.last_known();
+        Row::new(
+            trigger.workload.feed.name(),
+            &trigger.policy,
+            trigger.admitted(),
+            &trigger.health(&status),
+            status.ok(),
+        )
     };
     let rows = service.survey().await.into_iter().map(row).collect();
     let config_valid = service.config_problems.lock().is_none();
     let fleets = service.fleets.lock().clone();
-    match metrics::encode(rows, fleets, service.meters(), config_valid) {
+    match metrics::encode(rows, fleets, service.meters(), config_valid, service.refusals().len()) {
         Ok(text) => ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
             .into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),

@@ -320,7 +320,7 @@ impl Estimator {
         // A worker that was told to stop finishes its jobs first.
         let most = self.replicas.most_since(now - 3.0 * job - 90.0);
         if platform.replicas.is_some() && most > 0.0 && job < 10.0 {
-            self.workers.observe_at_least(running / most, declared);
+            self.workers.observe_at_least(running / most.max(reading.ready_workers.map_or(0.0, f64::from)), declared);
         }
         let Some(finished) = finished else { return self.workers.observe_slack(platform.replicas.map(f64::from)) };
         let unknown_delay = if platform.replicas.is_some() { 0.0 } else { platform.sync_seconds() };
@@ -336,6 +336,8 @@ impl Estimator {
             observed: platform.replicas.is_some(),
             settled: Some(most).filter(|_| most <= (there * 1.15).max(1.0) && (there > 0.0 || running > 0.0)),
             ready_workers: reading.ready_workers.map(f64::from),
+            platform: *platform,
+            is_declared: policy.given.concurrency,
         };
         self.workers.observe(interval, declared);
     }

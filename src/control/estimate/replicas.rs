@@ -63,6 +63,7 @@ pub struct Replicas {
     /// The most of the held workers that were seen at work.
     seen_working: f64,
     shrank_early_at: Option<f64>,
+    was_in_view: bool,
 }
 
 impl Replicas {
@@ -77,6 +78,10 @@ impl Replicas {
             asked.max(held).min(platform.grown(before)).max((busy - 0.25).ceil())
         };
         let size = platform.replicas.map_or_else(inferred, f64::from);
+        // Sizes that were only inferred must not pass for changes of the real ones.
+        if !std::mem::replace(&mut self.was_in_view, platform.replicas.is_some()) && self.was_in_view {
+            self.sizes = Steps::default();
+        }
         self.sizes.set(now, size, SIZES_SECONDS);
 
         let present = platform.replicas.map(f64::from).or(all_there.then_some(busy));
@@ -103,6 +108,7 @@ impl Replicas {
             _ if platform.chases_peak() => read,
             _ => read.min(size),
         };
+        let kept = kept.min(platform.max_replicas.map_or(f64::MAX, f64::from));
         let until = now + (platform.window_seconds() - sync).max(0.0) * HELD_SHARE;
         while self.held.pop_back_if(|level| level.workers <= kept).is_some() {}
         if self.held.len() < MAX_CHANGES {

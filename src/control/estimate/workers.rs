@@ -7,6 +7,8 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use crate::control::Platform;
+
 /// Seconds of one fleet size before its jobs per worker are believed. A single worker is either up or not.
 const SETTLED_SECONDS: f64 = 12.0;
 const SETTLED_ALONE_SECONDS: f64 = 4.0;
@@ -41,6 +43,9 @@ pub(super) struct Backlogged {
     /// The replicas, if all are due up and none has left lately.
     pub settled: Option<f64>,
     pub ready_workers: Option<f64>,
+    pub platform: Platform,
+    /// Whether `concurrency` was set. Its default agrees with a crashed fleet too easily to be evidence.
+    pub is_declared: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -105,6 +110,8 @@ pub struct Shortfall {
 pub(super) struct Workers {
     /// As far as anything shows it.
     slots: Option<Slots>,
+    /// The figure before the last rise, which the extra pods of a rollout may have caused.
+    before_rise: Option<f64>,
     /// Whether absent workers cannot explain that figure.
     pub confirmed: bool,
     stretch: Stretch,
@@ -156,6 +163,7 @@ impl Workers {
     /// The running jobs always show how many slots there are at least.
     pub fn observe_at_least(&mut self, slots_at_least: f64, declared: f64) {
         if self.stays_busy() && slots_at_least > self.slots(0.0).unwrap_or(declared) * SAME {
+            self.before_rise = self.slots(0.0).filter(|_| self.confirmed).or(self.before_rise);
             (self.slots, self.confirmed) = (Some(Slots::Busy(slots_at_least)), false);
         }
     }
@@ -174,7 +182,7 @@ impl Workers {
         // Inferred replicas may never have been started, so only those that the store confirms can be at fault.
         let workers = if observed { due_up } else { ready_workers.unwrap_or(0.0).min(due_up) };
         let expected = workers * self.slots(job_seconds).unwrap_or(declared);
-        self.shortfall = (expected >= 1.0 && busy < IDLE_SHARE * expected).then(|| {
+        self.shortfall = (expected >= 1.0 && busy < IDLE_SHARE * expected && !interval.platform.is_shared).then(|| {
             let first = self.shortfall.unwrap_or(Shortfall {
                 first_size: interval.replicas,
                 workers,
@@ -187,6 +195,10 @@ impl Workers {
 
     fn count_slots(&mut self, interval: Backlogged, workers: f64, short_job: Option<f64>, declared: f64) {
         let Backlogged { seconds, running, finished, job_seconds, observed, ready_workers, .. } = interval;
+        if observed && (ready_workers > Some(workers) || ready_workers == Some(0.0)) {
+            // As in a rollout, or a crash.
+            return;
+        }
         if !same(workers, self.stretch.workers) {
             let ended = std::mem::replace(&mut self.stretch, Stretch { workers, ..Stretch::default() });
             self.other = Some(ended).filter(|ended| ended.seconds >= SETTLED_SECONDS).or(self.other);
@@ -215,8 +227,14 @@ impl Workers {
             let sizes = (other.workers / workers).max(workers / other.workers);
             sizes >= OTHER_SIZE && same(other.slots(short_job, declared).at(job_seconds), slots)
         });
-        let as_declared = same(slots, declared);
+        let as_declared = same(slots, declared) && (interval.is_declared || !observed);
         let is_better = believed.is_some_and(|believed| slots > believed * SAME);
+        let is_back =
+            self.before_rise.is_some_and(|before| same(slots, before) && !believed.is_some_and(|now| same(slots, now)));
+        // Workers that also serve another trigger may be busy with its jobs, and so show too few slots.
+        if interval.platform.is_shared && slots * SAME < believed.unwrap_or(declared) && !is_back {
+            return;
+        }
         // Inferred replicas are the fewest there can be, so they can show too few slots and never too many.
         if !observed {
             if as_declared || slots > declared {
@@ -224,10 +242,16 @@ impl Workers {
             } else if alone || scales && believed.unwrap_or(declared) > slots * OTHER_SIZE {
                 self.slots = Some(found);
             }
-        } else if alone || scales || is_better || believed.is_none_or(|slots| as_declared && !same(slots, declared)) {
+        } else if alone
+            || scales
+            || is_better
+            || is_back
+            || believed.is_none_or(|slots| as_declared && !same(slots, declared))
+        {
             self.slots = Some(if (slots / declared - 1.0).abs() < 0.15 { Slots::Busy(declared) } else { found });
             let all_up = ready_workers.is_some_and(|ready| ready >= workers);
-            self.confirmed |= alone || scales || all_up || as_declared;
+            self.before_rise = believed.filter(|_| is_better && self.confirmed).or(self.before_rise);
+            self.confirmed |= alone || scales || all_up || as_declared || is_back;
         } else if as_declared {
             self.confirmed = true;
         }
@@ -236,6 +260,7 @@ impl Workers {
     fn time_start(&mut self, interval: Backlogged) {
         let Backlogged { now, seconds, running, replicas, observed, .. } = interval;
         let before = std::mem::replace(&mut self.replicas, observed.then_some(replicas));
+        let before = before.map(|before| if interval.platform.shows_waking_late { before.max(1.0) } else { before });
         let at = now - seconds / 2.0;
         self.pending.retain(|scale_up| scale_up.from < replicas && now - scale_up.at < MAX_START_SECONDS);
         let running_before = std::mem::replace(&mut self.running, running);

@@ -133,6 +133,10 @@ pub fn plan(situation: Situation<'_>) -> Option<Plan> {
     if reading.waiting() + busy + due_soon == 0.0 {
         return Some(plan);
     }
+    if platform.replicas.is_some() && estimate.startup_seconds.is_none() && reading.deferred.unwrap_or(0.0) == 0.0 {
+        // The first scale-up will measure the start. If it does take longer than the wait, no answer is in time anyway.
+        plan.startup_seconds = plan.startup_seconds.min(wait);
+    }
     match plan.job {
         Some(job) => size(&mut plan, situation, wait, job.seconds, due_soon),
         None if can_measure_soon(situation, wait, plan.startup_seconds) => {}

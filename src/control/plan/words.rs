@@ -2,9 +2,12 @@
 
 use super::{LONG_JOB_SECONDS, Plan};
 use crate::{
-    control::{Decision, Inputs, PlatformKind, Policy, Source, Step},
+    control::{Decision, Given, Inputs, PlatformKind, Policy, Source, Step},
     model::{Figure, Limit, plural, rough, span},
 };
+
+/// A declared key is named in a warning when it is off by this factor.
+const FAR_OFF: f64 = 1.5;
 
 impl Plan {
     /// Why `needed` workers, for jobs of `job`.
@@ -33,7 +36,7 @@ impl Plan {
 
     fn steps(&self, policy: &Policy, inputs: Inputs<'_>, wait: f64) -> Vec<Step> {
         let Some(job) = self.job else {
-            return vec![Step::new("job time", "-", "not known yet: --sample-seconds 60 measures it")];
+            return vec![Step::new("job time", "-", "not known until jobs have been seen to run")];
         };
         let source = match job.source {
             Source::Measured => "measured",
@@ -158,11 +161,27 @@ impl Decision {
                     .to_owned(),
             );
         }
-        let startup = estimate.startup_seconds.unwrap_or(policy.startup_seconds.get());
-        if startup >= wait {
+        let Given { concurrency, startup_seconds, .. } = policy.given;
+        let declared_start = startup_seconds.then_some(policy.startup_seconds.get());
+        for (key, declared, measured, noise) in [
+            (
+                "concurrency",
+                concurrency.then_some(policy.concurrency.as_f64()),
+                estimate.concurrency.filter(|slots| *slots >= 0.75),
+                0.0,
+            ),
+            ("startupSeconds", declared_start, estimate.startup_seconds, 10.0),
+        ] {
+            let is_far = |(a, b): &(f64, f64)| a.max(*b) > FAR_OFF * a.min(*b) + noise;
+            warnings.extend(declared.zip(measured).filter(is_far).map(|(declared, measured)| {
+                let (declared, measured) = (Figure(declared), rough(measured));
+                format!("{key} is {declared}, but was measured at {measured}, which is used instead: correct it, or remove it")
+            }));
+        }
+        if let Some(startup) = estimate.startup_seconds.or(declared_start).filter(|startup| *startup >= wait) {
             warnings.push(format!(
-                "a worker takes {} to start, so a burst that finds no free slot cannot start within {}: set \
-                 startupSeconds to the real time, raise targetWaitSeconds, or keep workers with minReplicaCount",
+                "a worker takes {} to start, so a burst that finds no free slot cannot start within {}: raise \
+                 targetWaitSeconds, or keep workers with minReplicaCount",
                 span(startup),
                 span(wait)
             ));

@@ -1,4 +1,4 @@
-//! What is known of one workload over time: its last good reading, its estimates and its recent course.
+//! What is known of one workload over time: its last good reading and its estimates.
 //!
 //! There is no I/O and no clock here, so `serve` and the simulator run the same code. Times are seconds on any steady
 //! clock.
@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use crate::{
     control::{
-        Allowance, Conditions, Deadline, Decision, Estimate, Estimator, History, Inputs, Interval, Learned, Learner,
-        Line, Observation, Plan, Platform, Policy, RateLimit, Sample, Situation, ThrottleHold, decide, plan,
+        Allowance, Conditions, Deadline, Decision, Estimate, Estimator, Health, Inputs, Interval, Learned, Learner,
+        Line, Monitor, Observation, Plan, Platform, Policy, RateLimit, Situation, ThrottleHold, decide, plan,
     },
     model::{Cause, ReadError, Reading, Unverified},
 };
@@ -22,12 +22,14 @@ pub struct State {
     decided: Option<Arc<Decided>>,
     /// Why the latest read failed, if it did.
     failure: Option<ReadError>,
+    /// Since when reads have failed.
+    failing_since: Option<f64>,
     /// When the latest read ended, well or not.
     ended: Option<f64>,
     learner: Learner,
     throttle_hold: ThrottleHold,
     estimator: Estimator,
-    history: Arc<History>,
+    monitor: Monitor,
 }
 
 /// What a step needs beside the reading.
@@ -69,6 +71,7 @@ pub struct Decided {
     pub estimate: Estimate,
     pub plan: Option<Plan>,
     pub decision: Decision,
+    pub health: Health,
 }
 
 impl Decided {
@@ -107,7 +110,7 @@ pub struct Latest {
     pub age: f64,
     /// Why there is no newer reading. Set exactly when this one is stale.
     pub failure: Option<ReadError>,
-    pub history: Arc<History>,
+    pub failing_since: Option<f64>,
 }
 
 impl State {
@@ -119,6 +122,7 @@ impl State {
 
     pub fn fail(&mut self, error: ReadError, now: f64) {
         (self.ended, self.failure) = (Some(now), Some(error));
+        self.failing_since.get_or_insert(now);
     }
 
     /// After `fail`, a reading of how things stood `at` an earlier time. Nothing is learned from it.
@@ -150,8 +154,21 @@ impl State {
             ..Inputs::of(&reading)
         };
         let (decision, allowances) = (decide(policy, inputs), allowances.to_vec());
-        let decided =
-            Decided { at, reading, allowances, learned, found_slots, learns, platform, estimate, plan, decision };
+        let health = Health::default();
+        let mut decided = Decided {
+            at,
+            reading,
+            allowances,
+            learned,
+            found_slots,
+            learns,
+            platform,
+            estimate,
+            plan,
+            decision,
+            health,
+        };
+        decided.health = self.monitor.observe(policy, self.decided.as_deref(), &decided);
         Arc::clone(self.decided.insert(Arc::new(decided)))
     }
 
@@ -175,11 +192,7 @@ impl State {
             let capped = decision.limited_by.is_some();
             self.learner.observe(Observation { now, reading, throttled_seconds, capped }, finished);
         }
-        let point = decided.sample(policy);
-        if self.history.wants(&point) {
-            Arc::make_mut(&mut self.history).record(point);
-        }
-        (self.failure, self.ended) = (None, Some(now));
+        (self.failure, self.failing_since, self.ended) = (None, None, Some(now));
         decided
     }
 
@@ -220,6 +233,14 @@ impl State {
         self.failure.as_ref()
     }
 
+    pub fn failing_since(&self) -> Option<f64> {
+        self.failing_since
+    }
+
+    pub fn platform(&self) -> Option<Platform> {
+        self.decided.as_ref().map(|decided| decided.platform)
+    }
+
     pub fn reading(&self) -> Option<&Arc<Reading>> {
         self.decided.as_ref().map(|decided| &decided.reading)
     }
@@ -240,17 +261,11 @@ impl State {
         else {
             return Err(failure.unwrap_or_else(slow));
         };
-        Ok(Latest { age: age(&decided), decided, failure, history: Arc::clone(&self.history) })
+        Ok(Latest { age: age(&decided), decided, failure, failing_since: self.failing_since })
     }
 }
 
 impl Decided {
-    /// Its place in the history.
-    pub fn sample(&self, policy: &Policy) -> Sample {
-        let ceiling = f64::from(self.decision.ceiling.workers) * policy.target.get();
-        Sample { at: self.at, backlog: self.decision.backlog as f32, ceiling: ceiling as f32 }
-    }
-
     /// The workers that admission and the forecast count on.
     pub fn workers(&self, policy: &Policy, counted_by: Workers) -> Option<u32> {
         match counted_by {

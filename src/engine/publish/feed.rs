@@ -9,12 +9,12 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 use super::{
-    Admitted, FIRST_POLL_SECONDS, Group, Journal, Period, Point, Status, group::QuotaShares, journal::Summary, now,
-    status::StatusContext, timeline::Timeline,
+    Admitted, FIRST_POLL_SECONDS, Group, HealthReport, Journal, Number, Owners, Period, Point, Status, epoch,
+    group::QuotaShares, health::Announcer, journal::Latest, now, status::StatusContext, timeline::Timeline,
 };
 use crate::{
     control::{
-        Allowance, Platform, Policy, RateLimit, Use,
+        Allowance, Condition, Platform, Policy, RateLimit, Use,
         state::{Context, State, Workers},
     },
     engine::catalog::Spec,
@@ -42,11 +42,13 @@ pub struct Feed {
     pub activity: watch::Sender<bool>,
     /// Set while its probe costs the store much.
     pub cost_warning: Mutex<Option<String>>,
-    /// What is seen of the platform that scales it, if anything is.
+    pub owners: Owners,
+    announcer: Mutex<Announcer>,
+    /// What `drive` sees of its fleet.
     pub platform: Mutex<Option<Platform>>,
     standing: Mutex<Standing>,
     journal: Arc<Journal>,
-    decided: Mutex<Option<Summary>>,
+    decided: Mutex<Option<Latest>>,
     timeline: Mutex<Timeline>,
 }
 
@@ -86,6 +88,8 @@ impl Feed {
             pods,
             activity: watch::Sender::new(false),
             cost_warning: Mutex::default(),
+            owners: Owners::default(),
+            announcer: Mutex::new(before.map(|before| *before.announcer.lock()).unwrap_or_default()),
             platform: Mutex::default(),
             standing: Mutex::new(Standing::New),
             journal: Arc::clone(journal),
@@ -151,6 +155,26 @@ impl Feed {
             || self.group().is_some_and(|(group, _)| group.spec.learns(&self.spec))
     }
 
+    /// As it is seen, with the gaps filled from the keys.
+    pub fn observed_platform(&self) -> Platform {
+        let policy = &self.spec.settings.policy;
+        let driven = *self.platform.lock();
+        driven.or_else(|| self.owners.platform(policy)).map_or(policy.platform, |seen| seen.or(policy.platform))
+    }
+
+    pub fn has_changed_platform(&self) -> bool {
+        let kind = self.observed_platform().kind;
+        self.state.lock().platform().is_some_and(|decided_for| decided_for.kind != kind)
+    }
+
+    /// Its health while it has no usable reading.
+    pub fn failed(&self, error: &dyn std::fmt::Display) -> HealthReport {
+        let since = Number((epoch() + self.state.lock().failing_since().unwrap_or_else(now)).floor());
+        let message =
+            format!("The queue cannot be read, so the fleet keeps its size or goes to its fallback: {error}.");
+        HealthReport { state: Condition::Failed, cause: None, since, message }
+    }
+
     pub fn horizon(&self) -> Option<f64> {
         self.state.lock().horizon(&self.spec.settings.policy)
     }
@@ -174,7 +198,7 @@ impl Feed {
             group.until_split().await;
         }
         let (QuotaShares { allowances, .. }, learns) = (self.part(), self.learns());
-        let platform = self.platform.lock().map_or(policy.platform, |observed| observed.or(policy.platform));
+        let platform = self.observed_platform();
         let learned = {
             let mut state = self.state.lock();
             self.log(&state, sample.as_ref());
@@ -192,9 +216,17 @@ impl Feed {
             group.take_learned(*place, learned);
         }
 
-        let status = self.status(policy, Duration::MAX, self.own_divisor()).ok()?;
+        let status = self.status(policy, Duration::MAX, self.own_divisor());
+        let (state, cause) = status.as_ref().map_or((Condition::Failed, None), Status::condition);
+        if self.announcer.lock().is_news(state, cause, at) {
+            status
+                .as_ref()
+                .map_or_else(|error| self.failed(error), Status::health)
+                .announce(&self.name(), &self.owners);
+        }
+        self.timeline.lock().record(status.as_ref().ok(), unix_seconds());
+        let status = status.ok()?;
         self.journal.record(&status, &mut self.decided.lock());
-        self.timeline.lock().record(&status, unix_seconds());
         let active = status.decision.active;
         if status.is_stale() {
             // A throttle has run out, or a standby that is behind shows jobs.
@@ -248,7 +280,7 @@ impl Feed {
         };
         let (QuotaShares { allowances, warnings: mut notes }, (workers, unknown)) = (self.part(), self.workers());
         notes.extend(unknown.into_iter().chain(self.cost_warning.lock().clone()));
-        let around = StatusContext { allowances, learns: self.learns(), workers, ready_workers, notes };
+        let around = StatusContext { allowances, learns: self.learns(), workers, ready_workers, notes, epoch: epoch() };
         Ok(Status::new(self.name(), Arc::clone(&self.spec), policy.clone(), latest, around))
     }
 

@@ -6,13 +6,13 @@ use crate::{
     control::{Allowance, Ceiling, Forecast, Line, MetricType},
     engine::{
         catalog::Error,
-        publish::{Status, Verdict},
+        publish::{HealthReport, Status, Verdict},
     },
     model::{Bound, Completed, Limit, Reading},
 };
 
 /// Whole numbers print as such, and the rest to thousandths.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Number(pub f64);
 
 impl Serialize for Number {
@@ -50,6 +50,7 @@ pub struct DecisionJson<'a> {
     desired_workers: u32,
     active: bool,
     stale: bool,
+    health: HealthReport,
     limited_by: Option<LimitJson<'a>>,
     ceilings: Vec<CeilingJson<'a>>,
     live: Vec<LiveJson<'a>>,
@@ -84,6 +85,7 @@ impl<'a> DecisionJson<'a> {
             desired_workers: decision.desired_workers,
             active: decision.active,
             stale: status.is_stale(),
+            health: status.health(),
             limited_by: decision.limited_by.as_ref().map(LimitJson::new),
             ceilings: decision.ceilings.iter().map(CeilingJson::new).collect(),
             live: status.inputs().allowances.iter().filter_map(LiveJson::new).collect(),
@@ -322,12 +324,19 @@ pub struct FailureJson<'a> {
     /// The cause, if a read failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     cause: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    health: Option<HealthReport>,
 }
 
 impl<'a> FailureJson<'a> {
     pub fn new(workload: Option<&'a str>, at: Option<f64>, error: &Error) -> Self {
         let cause = if let Error::Unread(error) = error { Some(error.cause.name()) } else { None };
-        Self { at: at.map(Number), workload, error: error.to_string(), cause }
+        Self { at: at.map(Number), workload, error: error.to_string(), cause, health: None }
+    }
+
+    #[must_use]
+    pub fn with_health(self, health: HealthReport) -> Self {
+        Self { health: Some(health), ..self }
     }
 
     pub fn line(&self) -> String {

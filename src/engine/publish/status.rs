@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::{HealthReport, Number};
 use crate::{
     control::{
-        Allowance, Forecast, History, Inputs, Line, Metric, Policy, Sample,
+        Allowance, Cause, Condition, Forecast, Inputs, Line, Metric, Policy,
         state::{Decided, Latest, Workers},
     },
     engine::catalog::{Error, Spec},
-    model::{Bound, ReadError, plural},
+    model::{Bound, ReadError, plural, span},
 };
 
 pub struct Status {
@@ -21,13 +22,14 @@ pub struct Status {
     pub age: f64,
     /// Why there is no newer reading. Set exactly when this one is stale.
     pub failure: Option<ReadError>,
-    history: Arc<History>,
     /// The divisor under `Value`.
     pub ready_workers: Option<u32>,
     /// Those that admission and the forecast count on.
     workers: Option<u32>,
     /// Warnings beside the reading's own.
     pub notes: Vec<String>,
+    failing_since: Option<f64>,
+    epoch: f64,
 }
 
 /// What a status takes from outside its state.
@@ -37,6 +39,8 @@ pub struct StatusContext {
     pub workers: Workers,
     pub ready_workers: Option<u32>,
     pub notes: Vec<String>,
+    /// The Unix time at which the state's clock stood at zero.
+    pub epoch: f64,
 }
 
 impl std::ops::Deref for Status {
@@ -49,8 +53,8 @@ impl std::ops::Deref for Status {
 
 impl Status {
     pub fn new(name: Arc<str>, spec: Arc<Spec>, policy: Policy, latest: Latest, around: StatusContext) -> Self {
-        let StatusContext { allowances, learns, workers, ready_workers, mut notes } = around;
-        let Latest { mut decided, age, failure, history } = latest;
+        let StatusContext { allowances, learns, workers, ready_workers, mut notes, epoch } = around;
+        let Latest { mut decided, age, failure, failing_since } = latest;
         // Between readings, a quota's other users move its shares, and a throttle runs down.
         if policy.target != spec.settings.policy.target
             || allowances != decided.allowances
@@ -77,7 +81,7 @@ impl Status {
                     .to_owned(),
             );
         }
-        Self { name, spec, policy, decided, age, failure, history, ready_workers, workers, notes }
+        Self { name, spec, policy, decided, age, failure, ready_workers, workers, notes, failing_since, epoch }
     }
 
     pub fn inputs(&self) -> Inputs<'_> {
@@ -88,6 +92,22 @@ impl Status {
         self.failure.is_some()
     }
 
+    pub fn condition(&self) -> (Condition, Option<Cause>) {
+        if self.is_stale() { (Condition::Stale, None) } else { (self.health.state, self.health.cause) }
+    }
+
+    pub fn health(&self) -> HealthReport {
+        let ((state, cause), age) = (self.condition(), span(self.age));
+        let (since, message) = match &self.failure {
+            Some(failure) => (
+                self.failing_since.unwrap_or(self.at),
+                format!("The last reading is {age} old, and the fleet is sized by it: {failure}."),
+            ),
+            None => (self.health.since, self.health_message(&self.policy)),
+        };
+        HealthReport { state, cause, since: Number((self.epoch + since).floor()), message }
+    }
+
     pub fn reason(&self) -> String {
         self.decision.reason(&self.policy, self.inputs())
     }
@@ -96,9 +116,12 @@ impl Status {
         Line::new(&self.policy, self.inputs(), self.workers)
     }
 
-    /// The last minutes, up to this reading.
-    pub fn history(&self) -> Vec<Sample> {
-        self.history.until(self.sample(&self.policy))
+    /// The workers that are seen to be up: by the store's list, or else by their jobs while more jobs wait.
+    pub fn workers_up(&self) -> Option<f64> {
+        let slots =
+            self.estimate.concurrency.or(self.policy.given.concurrency.then_some(self.policy.concurrency.as_f64()));
+        let busy = self.reading.running.zip(slots).filter(|_| self.reading.ready > 0.0);
+        self.reading.ready_workers.map(f64::from).or(busy.map(|(running, slots)| (running / slots.max(1.0)).round()))
     }
 
     pub fn forecast(&self) -> Forecast {

@@ -21,6 +21,10 @@ async fn feed(keys: &[(&str, &str)], reading: Reading) -> (Feed, Status) {
     (feed, status)
 }
 
+fn undated(json: &str) -> String {
+    regex_lite::Regex::new(r#"("since": ?)\d{10}"#).unwrap().replace(json, "${1}1800000000").into_owned()
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_decision_with_all_that_a_store_can_tell() {
     let keys = [("concurrency", "4"), ("jobSeconds", "2.2"), ("rateLimit", "100/min"), ("deadlineSeconds", "120")];
@@ -40,7 +44,7 @@ async fn a_decision_with_all_that_a_store_can_tell() {
         ..Reading::default()
     };
     let (feed, status) = feed(&keys, reading).await;
-    insta::assert_snapshot!("decision", DecisionJson::new(&status).pretty());
+    insta::assert_snapshot!("decision", undated(&DecisionJson::new(&status).pretty()));
     let verdict = feed.admit(Ok(status), feed.spec.settings.policy.deadline.unwrap(), 100.0, 1);
     insta::assert_snapshot!("verdict", serde_json::to_string_pretty(&VerdictJson::new(&verdict)).unwrap());
 }
@@ -51,5 +55,5 @@ async fn a_line_of_a_series_with_nothing_known_and_one_that_failed() {
     let error = Error::from(ReadError::new(Cause::Locked, "the table is locked"));
     let lines =
         [DecisionJson::new(&status).at(1.8e9).line(), FailureJson::new(Some("tickets"), Some(1.8e9), &error).line()];
-    insta::assert_snapshot!("series", lines.join("\n"));
+    insta::assert_snapshot!("series", undated(&lines.join("\n")));
 }

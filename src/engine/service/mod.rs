@@ -2,6 +2,7 @@
 
 mod membership;
 mod pools;
+mod refusals;
 mod registry;
 mod reload;
 mod sharing;
@@ -20,7 +21,9 @@ use std::{
 
 use parking_lot::{Mutex, RwLock};
 use pools::Pools;
-use registry::Registry;
+pub use refusals::Refusal;
+use refusals::Refusals;
+use registry::{Registry, base_name};
 use tokio::sync::watch;
 pub use trigger::Trigger;
 pub use tuning::Tuning;
@@ -34,7 +37,7 @@ use crate::{
         publish::{FleetReport, Journal},
     },
     model::{Problems, Reading},
-    platforms::kubernetes::Kubernetes,
+    platforms::kubernetes::{Event, Kubernetes, ObjectName},
     sources::{queue::Reader, store::Store},
 };
 
@@ -50,6 +53,7 @@ pub struct Service {
     /// Locked after `configured`, and before `registry`.
     membership: Mutex<membership::Membership>,
     registry: Mutex<Registry>,
+    refusals: Mutex<Refusals>,
     pools: Pools,
     kubernetes: Arc<Kubernetes>,
     /// Only `serve` and `drive` read unasked, and mark pods.
@@ -77,6 +81,7 @@ impl Service {
             reloaded: watch::Sender::new(()),
             membership: Mutex::default(),
             registry: Mutex::default(),
+            refusals: Mutex::default(),
             pools: Pools::new(tuning),
             kubernetes: Arc::default(),
             serving: AtomicBool::new(false),
@@ -140,6 +145,37 @@ impl Service {
     fn as_configured(&self, workload: Arc<Workload>) -> Trigger {
         let policy = workload.feed.spec.settings.policy.clone();
         Trigger::new(workload, policy, self)
+    }
+
+    /// Triggers that have lately been refused, and not mended since.
+    pub fn refusals(&self) -> Vec<Refusal> {
+        self.refusals.lock().current()
+    }
+
+    /// Takes note of a call from KEDA: whose workload it is, or why it is refused.
+    pub fn note_call(&self, [namespace, name]: [&str; 2], outcome: &Result<Trigger, Error>, wants_metrics: bool) {
+        let (label, object) =
+            (base_name(namespace, name), ObjectName::new(namespace, name).filter(|_| self.tuning.sees_cluster));
+        match outcome {
+            Ok(Trigger { workload, .. }) => {
+                self.refusals.lock().accept(&label);
+                let target =
+                    object.and_then(|object| workload.feed.owners.called_by(&self.kubernetes, object, wants_metrics));
+                target.inspect(|target| workload.is_for(target));
+            }
+            Err(error) => {
+                let Some(message) = self.refusals.lock().refuse(&label, &error.to_string()) else { return };
+                tracing::warn!(object = label, error = message, "trigger refused");
+                if let Some(object) = object {
+                    self.kubernetes.publish(Event {
+                        object,
+                        is_warning: true,
+                        reason: "TriggerRefused".to_owned(),
+                        message,
+                    });
+                }
+            }
+        }
     }
 
     /// Touches no store.

@@ -227,7 +227,7 @@ fn has_own_pool(workload: &Workload) -> bool {
 }
 
 /// A name is the caller's own claim, and goes into logs and labels.
-fn base_name(namespace: &str, object: &str) -> String {
+pub(super) fn base_name(namespace: &str, object: &str) -> String {
     let printable = |text: &str| text.chars().filter(|c| !c.is_control()).take(LONGEST_NAME).collect::<String>();
     format!("{}/{}", printable(namespace), printable(object))
 }

@@ -6,7 +6,9 @@ use crate::config::{Keys, Sources};
 const CALLER: Caller<'static> = Caller::Trigger { namespace: "team", name: "workers" };
 
 fn catalog(more: &str) -> Catalog {
-    let yaml = format!("{{inlineHosts: [db], connections: {{main: {{url: 'postgres://db/jobs'}}}}, {more}}}");
+    let yaml = format!(
+        "{{inlineHosts: [db], connections: {{main: {{url: 'postgres://db/jobs', allowTables: '*'}}}}, {more}}}"
+    );
     Catalog::load(&Sources { yaml: Some(yaml.into()), ..Sources::default() }).unwrap()
 }
 

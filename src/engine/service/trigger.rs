@@ -9,7 +9,7 @@ use crate::{
     control::Policy,
     engine::{
         catalog::Error,
-        publish::{Admitted, Divisor, Status, Verdict},
+        publish::{Admitted, Divisor, HealthReport, Status, Verdict},
         scheduler::Purpose,
     },
     model::{Cause, ReadError},
@@ -78,7 +78,17 @@ impl Trigger {
 
     /// Leaves Kubernetes alone, so under `Value` it may have no metric.
     pub async fn status(&self) -> Result<Status, Error> {
-        Ok(self.remembered(self.demand(self.tuning.reuse, Purpose::Call).await)?)
+        Ok(self.remembered(self.demand(self.reuse(), Purpose::Call).await)?)
+    }
+
+    /// A reading that was decided for another kind of platform does not serve.
+    fn reuse(&self) -> Duration {
+        if self.workload.feed.has_changed_platform() { Duration::ZERO } else { self.tuning.reuse }
+    }
+
+    /// Of a status, or of the failure to get one.
+    pub fn health(&self, status: &Result<Status, Error>) -> HealthReport {
+        status.as_ref().map_or_else(|error| self.workload.feed.failed(error), Status::health)
     }
 
     /// As `status`, with the pods counted where the metric needs them. They are counted last, to be freshest.
@@ -93,7 +103,7 @@ impl Trigger {
             )
         })?;
         let deadline = Instant::now() + CALL_TIMEOUT;
-        let within = self.demand(self.tuning.reuse, Purpose::Call).await;
+        let within = self.demand(self.reuse(), Purpose::Call).await;
         self.remembered(within)?;
         let counted = timeout_at(deadline, self.kubernetes.ready_pods(object)).await;
         match counted.unwrap_or_else(|_| Err(ApiError("the API server gave no answer in time".to_owned()))) {

@@ -12,6 +12,8 @@ pub struct Tuning {
     pub idle: Duration,
     /// How many scaler replicas answer admission requests.
     pub replicas: u32,
+    /// Whether to watch the callers' HPAs, and write Events on their objects.
+    pub sees_cluster: bool,
     pub most_message_bytes: usize,
     /// The most bytes of a trigger's keys and values together.
     pub most_metadata_bytes: usize,
@@ -35,6 +37,7 @@ impl Tuning {
         // Several of KEDA's default polls.
         idle: Duration::from_mins(5),
         replicas: 1,
+        sees_cluster: false,
         most_message_bytes: 256 << 10,
         most_metadata_bytes: 32 << 10,
         // With the streams and connections below, these fit the chart's 256 MiB.

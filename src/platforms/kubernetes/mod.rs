@@ -1,11 +1,18 @@
-//! The Kubernetes API, which is only contacted for workloads that ask for it.
+//! The Kubernetes API, which is contacted only once a trigger or a workload has a use for it.
 
+mod events;
+mod hpa;
+mod hpas;
 mod marks;
 mod pod;
 mod pod_set;
 mod ready;
 mod reflector;
 
+use std::sync::OnceLock;
+
+pub use events::Event;
+pub use hpas::Sighting;
 use kube::{Client, Config, core::Request};
 pub use pod_set::PodSet;
 pub use ready::ObjectName;
@@ -21,6 +28,8 @@ pub struct ApiError(pub String);
 pub struct Kubernetes {
     client: OnceCell<Client>,
     pod_sets: pod_set::PodSets,
+    hpa_watches: hpas::Watches,
+    events: OnceLock<events::Queue>,
 }
 
 /// A call as RBAC sees it.
@@ -36,7 +45,8 @@ struct Access<'a> {
 impl Access<'_> {
     fn failed(&self, cause: &dyn std::fmt::Display) -> ApiError {
         let Self { verb, resource, namespace, .. } = self;
-        ApiError(format!("cannot {verb} {resource} in the namespace {namespace}: {cause}"))
+        let place = if namespace.is_empty() { "the cluster".to_owned() } else { format!("the namespace {namespace}") };
+        ApiError(format!("cannot {verb} {resource} in {place}: {cause}"))
     }
 
     fn refused(&self, error: kube::Error) -> ApiError {
@@ -53,6 +63,13 @@ impl Access<'_> {
 }
 
 impl Kubernetes {
+    /// Whether the process was given a cluster. The one in a user's `~/.kube/config` is not written to unasked.
+    pub fn is_configured() -> bool {
+        ["KUBERNETES_SERVICE_HOST", "KUBECONFIG"]
+            .iter()
+            .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()))
+    }
+
     async fn client(&self) -> Result<&Client, ApiError> {
         let connect = || async {
             // The cause is left out: an error from parsing a kubeconfig can quote its token.

@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::{Access, ApiError, Kubernetes, is_name, pod::Pod};
 
-/// A `ScaledObject`.
-#[derive(Clone, Debug)]
+/// A `ScaledObject` or a `ScaledJob`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ObjectName {
-    namespace: String,
-    name: String,
+    pub(super) namespace: String,
+    pub(super) name: String,
 }
 
 impl ObjectName {

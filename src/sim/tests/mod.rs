@@ -2,6 +2,7 @@
 //! `cargo test --lib sim::tests -- --nocapture` prints.
 
 mod clean;
+mod fleet;
 mod incidents;
 
 use std::{path::Path, rc::Rc};

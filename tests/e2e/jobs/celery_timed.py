@@ -23,6 +23,13 @@ class TimedTasks:
     def add(self, number: int, seconds: float) -> None:
         self.app.send_task("work", (number, seconds, time.time()))
 
+    def play(self, jobs: list[tuple[float, float]]) -> None:
+        """Sends each job at its time, in seconds from now."""
+        began = time.time()
+        for number, (at, seconds) in enumerate(jobs):
+            time.sleep(max(0, began + at - time.time()))
+            self.add(number, seconds)
+
     def work(self, number: int, seconds: float, sent: float) -> None:
         waited = time.time() - sent
         self.perform(seconds)
@@ -46,6 +53,8 @@ class TimedTasks:
 
 
 def main(kind: type[TimedTasks] = TimedTasks) -> None:
+    # As if it loaded a model.
+    time.sleep(float(os.environ.get("START_SECONDS", "0")))
     tasks = kind(os.environ["QUEUE_URL"], int(sys.argv[1]))
 
     def work(number: int, seconds: float, sent: float) -> None:

@@ -16,11 +16,7 @@ def run(stage: Stage) -> str:
     role = {"apiGroup": RBAC, "kind": "Role", "name": "list-only"}
     # Each Ready pod does one job a second.
     pods = {"namespace": stage.namespace, "podSelector": "app=worker", "jobSeconds": 1, "deadlineSeconds": 60}
-    # The chart mounts a token only with some rule, so it gets one in a namespace without these pods.
-    scaler = stage.start_scaler(
-        config={"workloads": {"mail": {**stage.queue.keys, **pods}}},
-        rbac={"readyWorkers": True, "namespaces": ["default"]},
-    )
+    scaler = stage.start_scaler(config={"workloads": {"mail": {**stage.queue.keys, **pods}}})
     stage.api.apply(
         stage.namespace,
         manifest(f"{RBAC}/v1", "Role", "list-only", rules=[rule]),

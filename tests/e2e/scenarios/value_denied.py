@@ -1,4 +1,4 @@
-"""Without the chart's RBAC, `Value` scales nothing, and an Event names the missing permission."""
+"""Under the chart's default RBAC, `Value` scales nothing, and an Event names the missing permission."""
 
 import re
 
@@ -9,7 +9,7 @@ STORES = ("redis",)
 
 
 def run(stage: Stage) -> str:
-    stage.start_scaler(rbac={"readyWorkers": False})
+    stage.start_scaler()
     stage.queue.add(300, seconds=FOREVER)
     fleet = stage.fleet(replicas=2, pod=stage.pod(grace=1))
     fleet.runs(2)

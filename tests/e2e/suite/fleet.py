@@ -77,6 +77,16 @@ class Fleet:
         events = self._api.get(f"/api/v1/namespaces/{self._namespace}/events?fieldSelector={selector}")["items"]
         return [each["message"] for each in events for _ in range(each.get("series", each).get("count") or 1)]
 
+    def described(self, reason: str, seconds: float = 120) -> str:
+        """Waits until `kubectl describe scaledobject` shows jobweir's Event, and gives its message."""
+        selector = f"reason={reason},involvedObject.name={self.name}"
+        events = f"/api/v1/namespaces/{self._namespace}/events?fieldSelector={selector}"
+        until(f"the Event {reason} on {self.name}", lambda: self._api.get(events)["items"], seconds)
+        lines = self._api.kubectl("describe", "-n", self._namespace, "scaledobject", self.name).splitlines()
+        shown = [line for line in lines if line.split()[1:2] == [reason]]
+        check(shown, f"kubectl describe does not show {reason}")
+        return shown[0].partition("jobweir")[2].strip()
+
     def wait_until_watched(self) -> None:
         """Waits until KEDA has made the HPA, and has had its first answer on whether the workload is active."""
 

@@ -17,6 +17,7 @@ WORKER = ("python", "-m", "jobs.worker")
 class Stage:
     def __init__(self, cluster: Cluster, namespace: str, folder: Path) -> None:
         self.cluster, self.api, self.namespace, self.folder = cluster, cluster.api, namespace, folder
+        self.address = f"{scaler_host(namespace)}:9090"
         self.fleets: list[Fleet] = []
         self.store: Store
         self.queue: jobs.Queue
@@ -45,23 +46,28 @@ class Stage:
             "replicaCount": SCALER_REPLICAS,
             "config": self.config(config or {}),
             "env": [{"name": "QUEUE_URL", "value": self.store.url}],
-            "rbac": {"readyWorkers": False},
         }
         return self.cluster.start_scaler(self.namespace, defaults | values)
 
     def trigger(self, trigger_type: str = "external", **keys: str) -> Json:
         """A trigger for the scenario's queue, or for the named `workload`."""
         source = {} if "workload" in keys else self.queue.keys
-        address = f"{scaler_host(self.namespace)}:9090"
-        return {"type": trigger_type, "metadata": {"scalerAddress": address, **source, **keys}}
+        return {"type": trigger_type, "metadata": {"scalerAddress": self.address, **source, **keys}}
 
-    def pod(self, command: Sequence[str] = WORKER, ready_after: int = 0, grace: int = 15) -> Json:
+    def celery_trigger(self, **keys: str) -> Json:
+        """A trigger for Celery's default queue."""
+        return {
+            "type": "external-push",
+            "metadata": {"scalerAddress": self.address, "kind": "celery", "queues": "celery", **keys},
+        }
+
+    def pod(self, command: Sequence[str] = WORKER, ready_after: int = 0, grace: int = 15, start: int = 0) -> Json:
         container = {
             "name": "worker",
             "image": WORKER_IMAGE,
             "imagePullPolicy": "Never",
             "command": list(command),
-            "env": [{"name": "QUEUE_URL", "value": self.store.url}],
+            "env": [{"name": "QUEUE_URL", "value": self.store.url}, {"name": "START_SECONDS", "value": str(start)}],
             "readinessProbe": {"exec": {"command": ["true"]}, "initialDelaySeconds": ready_after, "periodSeconds": 2},
         }
         return {"containers": [container], "terminationGracePeriodSeconds": grace}

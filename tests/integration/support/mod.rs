@@ -1,5 +1,6 @@
 //! Real servers on free loopback ports, and the ways to ask jobweir.
 
+pub mod api_server;
 mod certificates;
 pub mod compute;
 mod entra;
@@ -20,6 +21,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use api_server::ApiServer;
 pub use certificates::Authority;
 pub use entra::Entra;
 pub use fleet_app::{FleetApp, run_worker};

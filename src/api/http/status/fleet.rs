@@ -2,27 +2,25 @@
 
 use maud::{Markup, html};
 
-use super::Standing;
-use crate::engine::publish::FleetReport;
+use super::badge;
+use crate::{control::Condition, engine::publish::FleetReport};
 
 pub(super) fn card(name: &str, fleet: &FleetReport) -> Markup {
-    let standing = match fleet.wanted {
-        _ if fleet.vms.is_empty() => Standing::Unreadable,
-        None => Standing::Stale,
-        Some(0) => Standing::Idle,
-        Some(_) => Standing::Active,
+    let state = match fleet.wanted {
+        _ if fleet.vms.is_empty() => Condition::Failed,
+        None => Condition::Stale,
+        Some(0) => Condition::Idle,
+        Some(_) => Condition::Ok,
     };
     html! {
-        section class=(standing.word()) { div {
-            h2 { "Fleet " (name) }
-            span.standing { (standing.word()) }
-            span.source { "VMs for " (fleet.workload) }
+        section class=(state.name()) {
+            div.heading { h2 { "Fleet " (name) } (badge(state.name())) span.faint { "VMs for " (fleet.workload) } }
             dl {
                 @for (state, count) in fleet.wanted.map(|wanted| ("wanted", wanted)).iter().chain(&fleet.vms) {
                     div { dt { (state) } dd { (count) } }
                 }
             }
             @for problem in fleet.problems.iter().take(20) { p.warning { (problem) } }
-        } }
+        }
     }
 }

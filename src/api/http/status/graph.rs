@@ -1,16 +1,15 @@
 //! Series over time, as inline SVG that stretches to any width. The labels are HTML, so they keep their size.
 
+use std::fmt::Write;
+
 use maud::{Markup, html};
 
+use super::{count, date, or_dash};
 use crate::{
-    engine::publish::{Point, Series, Status},
-    model::{Figure, span},
+    engine::publish::{Period, Point, Series, Status},
+    model::span,
 };
 
-const WIDTH: f64 = 1000.0;
-const HEIGHT: f64 = 100.0;
-/// Readings further apart than this are not joined.
-const GAP_SECONDS: u32 = 90;
 const FEWEST_SECONDS: f64 = 60.0;
 
 pub(super) struct Graph {
@@ -18,64 +17,96 @@ pub(super) struct Graph {
     /// Each with its label and its CSS class.
     lines: &'static [(Series, &'static str, &'static str)],
     format: fn(f64) -> String,
+    /// Left out where it has no line, as the plan has none without a wait target.
+    is_optional: bool,
 }
 
-pub(super) const GRAPHS: [Graph; 3] = [
+pub(super) const GRAPHS: [Graph; 4] = [
     Graph {
         title: "Wait",
         lines: &[
-            (Series::WaitP95, "p95", "first"),
-            (Series::OldestWait, "oldest job", "second"),
+            (Series::OldestWait, "oldest job", "first"),
+            (Series::WaitP95, "p95", "second"),
             (Series::TargetWait, "target", "target"),
         ],
         format: span,
+        is_optional: false,
     },
     Graph {
         title: "Workers",
-        lines: &[(Series::DesiredWorkers, "desired", "first"), (Series::ReadyWorkers, "ready", "second")],
+        lines: &[
+            (Series::DesiredWorkers, "asked for", "target"),
+            (Series::Replicas, "replicas", "second"),
+            (Series::WorkersUp, "came", "first"),
+        ],
         format: count,
+        is_optional: false,
     },
-    Graph { title: "Backlog", lines: &[(Series::Backlog, "jobs", "first")], format: count },
+    Graph { title: "Backlog", lines: &[(Series::Backlog, "jobs", "first")], format: count, is_optional: false },
+    Graph {
+        title: "Plan",
+        lines: &[
+            (Series::ForQueue, "workers for the queue", "first"),
+            (Series::ForLoad, "for the load", "second"),
+            (Series::Ceiling, "ceiling", "target"),
+        ],
+        format: count,
+        is_optional: true,
+    },
 ];
 
-fn count(value: f64) -> String {
-    Figure(value.round()).to_string()
-}
-
-/// The time of day in UTC.
-pub(super) fn clock(unix_seconds: f64) -> String {
-    let time = jiff::Timestamp::from_second(unix_seconds as i64).unwrap_or_default();
-    time.strftime("%H:%M:%S").to_string()
-}
-
 impl Graph {
-    /// The legend has the values of the `present` status.
-    pub(super) fn draw(&self, points: &[Point], present: Option<&Status>, now: f64) -> Markup {
-        let seconds = points.first().map_or(0.0, |first| now - f64::from(first.from)).max(FEWEST_SECONDS);
+    /// It spans the period, or as much of it as has points. The legend has the values of the `present` status.
+    pub(super) fn draw(&self, points: &[Point], period: Period, present: Option<&Status>, now: f64) -> Markup {
+        let seconds = points.first().map_or(0.0, |first| now - f64::from(first.from));
+        let seconds = seconds.clamp(FEWEST_SECONDS, period.seconds().into());
         let values = |series| points.iter().filter_map(move |point| point.get(series));
         let lines: Vec<_> = self.lines.iter().filter(|(series, ..)| values(*series).next().is_some()).collect();
+        if lines.is_empty() && self.is_optional {
+            return html! {};
+        }
         let top = round_up(lines.iter().flat_map(|(series, ..)| values(*series)).fold(0.0, f64::max));
-        let scale = Scale { now, seconds, top };
+        let scale = Scale { now, seconds, top, width: 1000.0, height: 200.0 };
+        let gaps = scale.gaps(points);
         html! {
-            figure.graph {
+            figure {
                 figcaption {
-                    h3 { (self.title) }
+                    h2 { (self.title) }
                     @for (series, label, class) in &lines {
                         span class={ "key " (class) } {
-                            (label) " " (present.and_then(|status| series.of(status)).map_or("–".to_owned(), self.format))
+                            (label) " " (or_dash(present.and_then(|status| series.of(status)).map(self.format)))
                         }
                     }
-                    @if lines.is_empty() { span { "not known" } }
+                    @if lines.is_empty() { span { "not known" } } @else if !gaps.is_empty() { span.key.gap { "not read" } }
                 }
                 @if !lines.is_empty() {
                     div.levels { @for level in [top, top / 2.0, 0.0] { span { ((self.format)(level)) } } }
-                    svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } preserveAspectRatio="none" role="img"
+                    svg viewBox=(scale.view_box()) preserveAspectRatio="none" role="img"
                         aria-label={ (self.title) " over the last " (span(seconds)) } {
-                        @for y in [0.0, HEIGHT / 2.0, HEIGHT] { line.axis x1="0" x2=(WIDTH) y1=(y) y2=(y) {} }
-                        @for (series, _, class) in lines.iter().rev() { path class=(class) d=(scale.path(points, *series)) {} }
+                        @if !gaps.is_empty() { path.gap d=(gaps) {} }
+                        @for y in [0.0, scale.height / 2.0, scale.height] { line x1="0" x2=(scale.width) y1=(y) y2=(y) {} }
+                        // A dashed line goes on top, so that it shows where another runs along it.
+                        @for is_dashed in [false, true] {
+                            @for (series, _, class) in lines.iter().filter(|line| (line.2 == "target") == is_dashed) {
+                                path class=(class) d=(scale.path(points, *series)) {}
+                            }
+                        }
                     }
-                    div.times { @for ago in [seconds, seconds / 2.0, 0.0] { span { (clock(now - ago)) } } }
+                    div.times { @for ago in [seconds, seconds / 2.0, 0.0] { span { (date(now - ago)) } } }
                 }
+            }
+        }
+    }
+}
+
+/// The backlog over ten minutes, for a row of the list.
+pub(super) fn sparkline(points: &[Point], now: f64) -> Markup {
+    let top = points.iter().filter_map(|point| point.get(Series::Backlog)).fold(1.0, f64::max);
+    let scale = Scale { now, seconds: Period::TenMinutes.seconds().into(), top, width: 120.0, height: 18.0 };
+    html! {
+        @if !points.is_empty() {
+            svg viewBox=(scale.view_box()) role="img" aria-label={ "Backlog up to " (count(top)) } {
+                path d=(scale.path(points, Series::Backlog)) {}
             }
         }
     }
@@ -92,22 +123,53 @@ struct Scale {
     now: f64,
     seconds: f64,
     top: f64,
+    width: f64,
+    height: f64,
 }
 
 impl Scale {
+    fn view_box(&self) -> String {
+        format!("0 0 {} {}", self.width, self.height)
+    }
+
+    fn x(&self, at: u32) -> u32 {
+        (self.width * (1.0 - (self.now - f64::from(at)) / self.seconds).min(1.0)).round() as u32
+    }
+
+    /// Each point with the time at which the next begins, and whether a gap lies between.
+    fn stretches<'a>(&self, points: &'a [Point]) -> impl Iterator<Item = (&'a Point, u32, bool)> {
+        let now = self.now as u32;
+        let inner = points.windows(2).map(|pair| (&pair[0], pair[1].from, pair[0].is_before_gap));
+        inner.chain(points.last().map(|last| (last, now, last.has_gap_until(now))))
+    }
+
     /// Each value holds until the next. The line breaks where the value is unknown, or nothing was read.
     fn path(&self, points: &[Point], series: Series) -> String {
-        let x = |at: u32| WIDTH * (1.0 - (self.now - f64::from(at)) / self.seconds);
-        let ends = points.iter().skip(1).map(|next| next.from).chain([self.now as u32]);
-        let (mut parts, mut joined) = (Vec::new(), false);
-        for (point, next) in points.iter().zip(ends) {
-            let (value, near) = (point.get(series), next <= point.until + GAP_SECONDS);
-            if let Some(value) = value {
-                let (y, end) = (HEIGHT * (1.0 - value / self.top), if near { next } else { point.until });
-                parts.push(format!("{}{:.1},{y:.1}H{:.1}", if joined { 'L' } else { 'M' }, x(point.from), x(end)));
+        // The height and the end of the level stretch that is being drawn.
+        let (mut path, mut pen) = (String::new(), None::<(u32, u32)>);
+        for (point, next, has_gap) in self.stretches(points) {
+            if let Some(value) = point.get(series) {
+                let (x, y) = (self.x(point.from), (self.height * (1.0 - value / self.top)).round() as u32);
+                let _ = match pen {
+                    None => write!(path, "M{x},{y}"),
+                    Some((level, _)) if level != y => write!(path, "H{x}V{y}"),
+                    Some(_) => Ok(()),
+                };
+                pen = Some((y, self.x(if has_gap { point.until } else { next })));
             }
-            joined = near && value.is_some();
+            if let Some((_, end)) = pen.take_if(|_| has_gap || point.get(series).is_none()) {
+                let _ = write!(path, "H{end}");
+            }
         }
-        parts.concat()
+        path + &pen.map_or(String::new(), |(_, end)| format!("H{end}"))
+    }
+
+    /// A band over each gap.
+    fn gaps(&self, points: &[Point]) -> String {
+        let mut bands = String::new();
+        for (point, next, _) in self.stretches(points).filter(|(.., has_gap)| *has_gap) {
+            let _ = write!(bands, "M{},0H{}V{}H{0}Z", self.x(point.until), self.x(next), self.height);
+        }
+        bands
     }
 }

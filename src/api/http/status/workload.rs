@@ -1,118 +1,174 @@
-//! One workload's page: its course over time, the arithmetic of its decision, and each change with its reason.
+//! One workload's page: its health, its course over time, its plan, and each change with its reason.
 
 use std::sync::Arc;
 
 use axum::{
-    extract::{Path, RawQuery, State},
-    http::StatusCode,
+    extract::State,
+    http::{StatusCode, Uri},
     response::{IntoResponse, Response},
 };
 use maud::{Markup, html};
-use serde::Deserialize;
+use percent_encoding::percent_decode_str;
 
-use super::{
-    Standing, document,
-    graph::{GRAPHS, clock},
-    path_segment, summary,
-};
+use super::{Frame, REFUSED, badge, changes, count, date, graph::GRAPHS, health_badge, lasted, or_dash, parameter};
 use crate::{
     engine::{
-        publish::{Period, Status},
-        service::Service,
+        catalog::Error,
+        publish::{Period, Series, Status},
+        service::{Refusal, Service, Trigger},
     },
-    model::{Figure, plural, unix_seconds},
+    model::{Figure, plural, rough, span, unix_seconds},
 };
 
-const MOST_CHANGES: usize = 100;
-/// Each with its query and its label.
-const PERIODS: [(Period, &str, &str); 2] =
-    [(Period::Hour, "period=hour", "Last hour"), (Period::Day, "period=day", "Last 24 hours")];
+/// Each with its word in the query and its label.
+const PERIODS: [(Period, &str, &str); 3] =
+    [(Period::TenMinutes, "10min", "10 minutes"), (Period::Hour, "hour", "1 hour"), (Period::Day, "day", "24 hours")];
 
-/// What the page takes from a line of the history.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Change {
-    at: f64,
-    desired_workers: u32,
-    backlog: f64,
-    stale: bool,
-    reason: String,
-}
-
-pub async fn page(
-    State(service): State<Arc<Service>>,
-    Path(name): Path<String>,
-    RawQuery(query): RawQuery,
-) -> Response {
-    let header = html! { h1 { "jobweir" } p { a href="../" { "All workloads" } " on this replica" } };
-    let title = format!("{name} – jobweir");
-    let trigger = match service.find(&name) {
-        Ok(trigger) => trigger,
-        Err(error) => {
-            let main = html! { section.unreadable { div { h2 { (name) } p.reason { (error) } } } };
-            return (StatusCode::NOT_FOUND, document(&title, &header, &main)).into_response();
-        }
+pub async fn page(State(service): State<Arc<Service>>, uri: Uri) -> Response {
+    let name = percent_decode_str(uri.path().strip_prefix("/workloads/").unwrap_or_default()).decode_utf8_lossy();
+    let (frame, found, mut refusals) = (Frame::new(&uri), service.find(&name), service.refusals());
+    // An object's second trigger goes by `shop/worker~2`.
+    refusals.retain(|refusal| {
+        name.strip_prefix(&refusal.object).is_some_and(|rest| rest.is_empty() || rest.starts_with('~'))
+    });
+    let asked = parameter(&uri, "period");
+    let period = PERIODS.iter().find(|(_, word, _)| asked.as_deref() == Some(word)).map_or(Period::Hour, |own| own.0);
+    let status = match &found {
+        Ok(trigger) => trigger.status().await,
+        Err(error) => Err(error.clone()),
     };
-    let period = PERIODS.iter().find(|(_, own, _)| query.as_deref() == Some(own)).map_or(Period::Hour, |found| found.0);
-    let status = trigger.status().await;
-    let (points, now) = (trigger.workload.feed.timeline(period), unix_seconds());
+    let now = unix_seconds();
     let main = html! {
-        section class=(Standing::of(&status).word()) { (summary(&trigger, &status, &html! { h2 { (name) } })) }
-        section.plain {
-            nav {
-                @for (each, query, label) in PERIODS {
-                    a href={ "?" (query) } aria-current=[(each == period).then_some("page")] { (label) }
+        div #workload data-live {
+            h1 { (name) }
+            @for refusal in &refusals { (refused(refusal)) }
+            @match &found {
+                Ok(trigger) => {
+                    (health(trigger, &status))
+                    (course(trigger, period, status.as_ref().ok(), now))
+                    @if let Ok(status) = &status { (plan(status)) }
+                    (changes::section(&frame, &service.journal, &name, now - f64::from(period.seconds())))
                 }
-                span.source { "Times are UTC." }
+                Err(error) => @if refusals.is_empty() {
+                    section {
+                        h2 { "This replica has no such workload" }
+                        p { (error) }
+                        p.faint {
+                            "A trigger's workload is known only to the replicas that KEDA has lately called. See "
+                            a href=(frame.root) { "all workloads" } "."
+                        }
+                    }
+                },
             }
-            @for graph in &GRAPHS { (graph.draw(&points, status.as_ref().ok(), now)) }
         }
-        @if let Ok(status) = &status { (steps(status)) }
-        (changes(&name, &service.journal.of(&name), now - f64::from(period.seconds())))
     };
-    document(&title, &header, &main)
+    let code = if found.is_err() && refusals.is_empty() { StatusCode::NOT_FOUND } else { StatusCode::OK };
+    (code, frame.live(&name, &service, &main)).into_response()
 }
 
-fn steps(status: &Status) -> Markup {
+fn since(unix_seconds: f64) -> Markup {
+    html! { span.faint { "for " (lasted(unix_seconds)) ", since " (date(unix_seconds)) } }
+}
+
+fn refused(refusal: &Refusal) -> Markup {
     html! {
-        section.plain {
-            h2 { "The present decision" }
-            table.steps {
-                @for step in status.decision.steps(&status.policy, status.inputs()) {
-                    tr { th scope="row" { (step.name) } td.number { (step.value) } td.words { (step.working) } }
+        section.refused {
+            div.heading { (badge(REFUSED)) (since(refusal.since)) }
+            p.lead { "KEDA gets no metric for a trigger of this object: " (refusal.message) }
+        }
+    }
+}
+
+fn health(trigger: &Trigger, status: &Result<Status, Error>) -> Markup {
+    let (health, spec) = (trigger.health(status), &trigger.workload.feed.spec);
+    html! {
+        section class=(health.state.name()) {
+            div.heading {
+                (health_badge(health.state, health.cause))
+                (since(health.since.0))
+                span.faint.aside { (spec.kind) @if let Some(connection) = &spec.connection { " on " (connection.name) } }
+            }
+            p.lead { (health.message) }
+            @if let Ok(status) = status {
+                (figures(status))
+                @if let Some(totals) = trigger.admitted().filter(|totals| totals.requests > 0) {
+                    p { "Admission has refused " (totals.refusals) " of " (plural(totals.requests as f64, "request")) "." }
                 }
+                @for warning in status.warnings() { p.warning { (warning) } }
             }
         }
     }
 }
 
-/// Newest first.
-fn changes(name: &str, lines: &[String], since: f64) -> Markup {
-    let parsed = lines.iter().rev().filter_map(|line| serde_json::from_str::<Change>(line).ok());
-    // One more than is shown, for the workers before the oldest.
-    let newest: Vec<_> = parsed.take(MOST_CHANGES + 1).collect();
-    let shown = newest.iter().take(MOST_CHANGES).take_while(|change| change.at >= since).count();
+/// The counts, known or not, and then whatever else is known.
+fn figures(status: &Status) -> Markup {
+    let (estimate, platform) = (&status.estimate, &status.platform);
+    let counts = status
+        .reading
+        .counts()
+        .map(|(state, count, bound)| (state, count.map(|count| format!("{}{}", bound.prefix(), Figure(count)))));
+    let limits = platform.min_replicas.zip(platform.max_replicas);
+    let job = |seconds| if seconds < 1.0 { format!("{} s", Figure(seconds)) } else { span(seconds) };
+    let others = [
+        ("oldest wait", Series::OldestWait.of(status).map(span)),
+        ("target wait", Series::TargetWait.of(status).map(span)),
+        ("workers asked for", Series::DesiredWorkers.of(status).map(count)),
+        ("replicas", Series::Replicas.of(status).map(count)),
+        ("workers that came", Series::WorkersUp.of(status).map(count)),
+        ("replica limits", limits.map(|(fewest, most)| format!("{fewest}–{most}"))),
+        ("job time", estimate.measured_job_seconds().map(job)),
+        ("slots per worker", estimate.concurrency.map(|slots| rough(slots).to_string())),
+        ("start time", estimate.startup_seconds.map(span)),
+    ];
     html! {
-        section.plain {
-            h2 { "Changes" }
-            table.changes {
-                @for (index, change) in newest[..shown].iter().enumerate() {
-                    @let before = newest.get(index + 1).map(|before| before.desired_workers);
-                    tr {
-                        td.time { (clock(change.at)) }
-                        th scope="row" {
-                            @if let Some(before) = before.filter(|before| *before != change.desired_workers) { (before) " → " }
-                            (plural(change.desired_workers, "worker"))
-                        }
-                        td.time { "backlog " (Figure(change.backlog.round())) }
-                        td.words { @if change.stale { span.warning { "The reading is stale. " } } (change.reason) }
+        dl {
+            @for (name, value) in counts.into_iter().chain(others.into_iter().filter(|(_, value)| value.is_some())) {
+                div { dt { (name) } dd title=[value.is_none().then_some("not known")] { (or_dash(value)) } }
+            }
+        }
+    }
+}
+
+fn course(trigger: &Trigger, period: Period, status: Option<&Status>, now: f64) -> Markup {
+    let (points, start) = (trigger.workload.feed.timeline(period), now - f64::from(period.seconds()));
+    let points = &points[points.partition_point(|point| f64::from(point.until) < start)..];
+    html! {
+        section {
+            div.heading {
+                nav.choices aria-label="Period" {
+                    @for (each, word, label) in PERIODS {
+                        a href={ "?period=" (word) } aria-current=[(each == period).then_some("page")] { (label) }
                     }
                 }
+                span.faint.aside {
+                    @if let Some(first) = points.first().filter(|first| f64::from(first.from) > start + 60.0) {
+                        "The readings begin " (lasted(first.from.into())) " ago. "
+                    }
+                    "Times are UTC."
+                }
             }
-            p {
-                @if shown == 0 { "None in this period. " }
-                a href={ "../v1/workloads/" (path_segment(name)) "/history" } { "The history" }
-                " has " (plural(lines.len() as f64, "change")) " of the last 24 hours, as JSON."
+            @for graph in &GRAPHS { (graph.draw(points, period, status, now)) }
+        }
+    }
+}
+
+fn plan(status: &Status) -> Markup {
+    let (decision, platform) = (&status.decision, &status.platform);
+    let is_held = platform.replicas.is_some_and(|replicas| replicas > decision.desired_workers)
+        && platform.replicas > platform.min_replicas
+        && !platform.is_shared;
+    html! {
+        section {
+            h2 { "The plan" }
+            p { (status.reason()) }
+            @if is_held {
+                p { "There are more replicas than that, and the platform keeps a size for " (span(platform.window_seconds())) "." }
+            }
+            @if decision.active || decision.limited_by.is_some() { p { (status.forecast().summary()) } }
+            table.steps {
+                @for step in decision.steps(&status.policy, status.inputs()) {
+                    tr { th scope="row" { (step.name) } td.number { (step.value) } td.words.faint { (step.working) } }
+                }
             }
         }
     }

@@ -45,13 +45,13 @@ class Replicas:
         self._volume.mkdir()
         (self._volume / "config.yaml").symlink_to("..data/config.yaml")
         self.change_config(values["config"])
-        chart_env = {each["name"]: each.get("value") for each in pod["containers"][0]["env"]}
         self._env = {
+            **{each["name"]: each["value"] for each in pod["containers"][0]["env"]},
             "KUBECONFIG": str(plane.write_kubeconfig(folder / "kubeconfig", {"token": token})),
             "JOBWEIR_CONFIG": str(self._volume / "config.yaml"),
-            "JOBWEIR_REPLICAS": chart_env["JOBWEIR_REPLICAS"],
-            **{each["name"]: each["value"] for each in values["env"]},
         }
+        if not pod["automountServiceAccountToken"]:
+            del self._env["KUBECONFIG"]
         if tls := values.get("tls"):
             for name, data in api.get(f"/api/v1/namespaces/{namespace}/secrets/{tls['secretName']}")["data"].items():
                 (folder / name).write_bytes(base64.b64decode(data))
