@@ -1,12 +1,12 @@
 //! `jobweir check`.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use clap::{Args, builder::BoolishValueParser};
 
 use super::{ConfigOptions, Failure, manifests, print};
 use crate::{
-    config::{Keys, ManifestTrigger},
+    config::{Keys, ManifestTrigger, ScaleTarget, external_triggers, label, objects},
     engine::{
         catalog::{Caller, Error},
         service::{Service, Trigger},
@@ -43,6 +43,7 @@ struct Findings {
     warnings: Vec<String>,
     /// The workload's decision, if it was read.
     reason: Option<String>,
+    needed: Option<f64>,
 }
 
 impl Findings {
@@ -53,7 +54,7 @@ impl Findings {
     async fn read(&mut self, trigger: &Trigger) {
         match trigger.sample_thoroughly().await {
             Ok(status) => {
-                self.reason = Some(status.reason());
+                (self.reason, self.needed) = (Some(status.reason()), Some(status.needed()));
                 self.warnings.extend(status.warnings());
                 self.warnings.extend(trigger.workload.advice(&status.reading).await);
             }
@@ -109,8 +110,19 @@ pub async fn run(options: Options) -> Result<(), Failure> {
         }
         totals.report(&format!("workload {name}"), &findings)?;
     }
+    let mut scalers = BTreeMap::<ScaleTarget, Vec<String>>::new();
     for path in options.file.iter().chain(&options.manifests) {
-        let triggers = manifests::read(path)?;
+        let documents = manifests::read(path)?;
+        for (_, object) in documents.iter().flat_map(objects) {
+            // KEDA's own HPA is part of its ScaledObject.
+            let is_kedas = object["metadata"]["labels"]["scaledobject.keda.sh/name"].is_string()
+                && object["kind"] != "ScaledObject";
+            if let Some(mut target) = ScaleTarget::of(object).filter(|_| !is_kedas) {
+                target.namespace.get_or_insert_with(|| options.namespace.clone());
+                scalers.entry(target).or_default().push(label(object));
+            }
+        }
+        let triggers = external_triggers(&documents);
         if triggers.is_empty() {
             print(format_args!("skipped: {}: it has no trigger of type external or external-push", path.display()))?;
         }
@@ -118,6 +130,11 @@ pub async fn run(options: Options) -> Result<(), Failure> {
             let subject = format!("{}: {}", path.display(), trigger.label);
             totals.report(&subject, &check_trigger(&service, trigger, &options.namespace, options.offline).await)?;
         }
+    }
+    for (ScaleTarget { kind, name, .. }, all) in scalers.iter().filter(|(_, all)| all.len() > 1) {
+        let warning =
+            format!("{} would fight over its replicas: put all their triggers in one ScaledObject", all.join(" and "));
+        totals.report(&format!("{kind} {name}"), &Findings { warnings: vec![warning], ..Findings::default() })?;
     }
 
     let summary = format!(
@@ -144,7 +161,9 @@ async fn check_trigger(service: &Service, mut written: ManifestTrigger, namespac
             "the variable that connectionFromEnv names is not set here, so the connection went unchecked".to_owned(),
         );
         match service.with_catalog(|catalog| catalog.inline_policy(written.metadata.clone())) {
-            Ok(policy) => findings.warnings.extend(written.warnings(&policy)),
+            Ok(policy) => {
+                findings.warnings.extend([written.warnings(&policy), written.limit_warnings(&policy, None)].concat());
+            }
             Err(error) => findings.error(error),
         }
         return findings;
@@ -153,9 +172,11 @@ async fn check_trigger(service: &Service, mut written: ManifestTrigger, namespac
     match service.trigger(written.metadata.clone(), caller) {
         Ok(trigger) => {
             findings.warnings.extend(written.warnings(&trigger.policy));
+            *trigger.workload.feed.platform.lock() = Some(written.platform);
             if !offline {
                 findings.read(&trigger).await;
             }
+            findings.warnings.extend(written.limit_warnings(&trigger.policy, findings.needed));
         }
         Err(error) => findings.error(error),
     }

@@ -82,7 +82,7 @@ struct Subject {
 }
 
 fn from_manifest(service: &Service, path: &Path, namespace: &str) -> Result<Vec<Subject>, Failure> {
-    let triggers = manifests::read(path)?;
+    let triggers = crate::config::external_triggers(&manifests::read(path)?);
     if triggers.is_empty() {
         return Err(Failure::input(format!("{} has no trigger of type external or external-push", path.display())));
     }
@@ -93,6 +93,7 @@ fn from_manifest(service: &Service, path: &Path, namespace: &str) -> Result<Vec<
         }
         let mut trigger = service.trigger(written.metadata.clone(), Caller::Operator)?;
         trigger.scale(written.namespace.as_deref().unwrap_or(namespace), &written.name);
+        *trigger.workload.feed.platform.lock() = Some(written.platform).filter(|_| !trigger.policy.given.platform);
         let mut warnings = written.warnings(&trigger.policy);
         warnings.extend(format!("{:#}", written.problems).lines().map(str::to_owned));
         subjects.push(Subject { trigger, label: Some(written.label), warnings });

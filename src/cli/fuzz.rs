@@ -26,7 +26,10 @@ pub fn run(input: &[u8]) {
         b"rate" => assert!(text.parse::<Rate>().map_or(true, |rate| rate.per_second().is_normal())),
         b"connection" => connection(&text),
         b"payload" => redis::parse_as_every_payload(bytes),
-        b"manifest" => drop((external_triggers(&text), migrate::File::parse(&text))),
+        b"manifest" => drop((
+            crate::config::load_yaml(&text).map(|documents| external_triggers(&documents)),
+            migrate::File::parse(&text),
+        )),
         // A config may name files and variables, and the fuzzer must not open those.
         b"config" if !["File", "Env", "\\"].iter().any(|word| text.contains(word)) => drop(load(&text)),
         _ => {}

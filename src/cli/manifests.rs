@@ -1,15 +1,20 @@
-//! Manifest files, as `check`, `explain` and `migrate` take them.
+//! Manifest files, as the commands take them.
 
 use std::{env, io, path::Path};
 
+use serde_json::Value;
+
 use super::Failure;
 use crate::{
-    config::{LARGEST_MANIFESTS, ManifestTrigger, Metadata, external_triggers, read_file, read_text},
+    config::{LARGEST_MANIFESTS, Metadata, load_yaml, read_file, read_text},
     model::redact,
 };
 
-pub fn read(path: &Path) -> Result<Vec<ManifestTrigger>, Failure> {
-    parse(path, external_triggers)
+pub fn read(path: &Path) -> Result<Vec<Value>, Failure> {
+    parse(path, |text| {
+        let documents = Some(load_yaml(text)?).filter(|documents| documents.iter().any(Value::is_object));
+        documents.ok_or_else(|| "it holds no manifest: check the command that was to write it".to_owned())
+    })
 }
 
 /// `-` is standard input.

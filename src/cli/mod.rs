@@ -11,6 +11,7 @@ pub mod fuzz;
 mod logging;
 mod manifests;
 mod migrate;
+mod recommended;
 mod reload;
 mod replay;
 mod serve;
@@ -35,7 +36,7 @@ use crate::{
         catalog::Catalog,
         service::{Service, Tuning},
     },
-    model::{Problems, quote, redact},
+    model::{Positive, Problems, quote, redact},
 };
 
 /// A KEDA external scaler that reports the backlog that more workers could fix.
@@ -76,9 +77,9 @@ struct ConfigOptions {
     /// The config as YAML text, in place of a file
     #[arg(long, env = "JOBWEIR_CONFIG_YAML", value_name = "TEXT", hide_env_values = true, allow_hyphen_values = true)]
     config_yaml: Option<String>,
-    /// A Postgres or Redis URL; defines the connection `default`
+    /// A Postgres or Redis URL; defines the connection `default`. Several are named `redis`, `postgres`, `redis-2` and so on
     #[arg(long, env = "JOBWEIR_CONNECTION", value_name = "URL", hide_env_values = true)]
-    connection: Option<String>,
+    connection: Vec<String>,
     /// Let triggers send their own `query` to the connection `default`
     #[arg(long, env = "JOBWEIR_ALLOW_SQL", value_parser = BoolishValueParser::new())]
     allow_sql: bool,
@@ -91,10 +92,19 @@ struct ConfigOptions {
 }
 
 #[derive(Args)]
-struct AddressOption {
+struct ManifestOptions {
+    /// How long a job may wait to start. The manifests then get this target, and the scaling that suits it
+    #[arg(long, env = "JOBWEIR_WAIT", value_name = "SECONDS", value_parser = seconds)]
+    wait: Option<Positive>,
     /// Where KEDA reaches jobweir, for the manifests
     #[arg(long, env = "JOBWEIR_SCALER_ADDRESS", default_value = "jobweir.keda:9090", value_name = "HOST:PORT")]
     scaler_address: String,
+}
+
+fn seconds(text: &str) -> Result<Positive, &'static str> {
+    crate::sim::span(text)
+        .and_then(|seconds| seconds.to_string().parse().ok())
+        .ok_or("write seconds, or a time such as 5min or 7d")
 }
 
 impl ConfigOptions {
@@ -106,7 +116,7 @@ impl ConfigOptions {
         Sources {
             file: self.config,
             yaml: self.config_yaml.map(Into::into),
-            connection: self.connection.map(Into::into),
+            connections: self.connection.into_iter().map(Into::into).collect(),
             allow_sql: self.allow_sql,
             allow_tables: self.allow_tables,
             allow_key_patterns: self.allow_key_patterns,

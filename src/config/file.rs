@@ -13,8 +13,8 @@ use crate::model::Problems;
 pub struct Sources {
     pub file: Option<PathBuf>,
     pub yaml: Option<SecretString>,
-    /// Defines the connection `default`.
-    pub connection: Option<SecretString>,
+    /// One defines the connection `default`. Several are named after their stores: `redis`, `redis-2`, `postgres`.
+    pub connections: Vec<SecretString>,
     /// What triggers may do on it, beside what the config allows.
     pub allow_sql: bool,
     pub allow_tables: Vec<String>,
@@ -42,11 +42,19 @@ impl Config {
                 Self::default()
             }
         };
-        if let Some(url) = sources.connection.as_ref().filter(|url| !url.expose_secret().trim().is_empty()) {
-            let parsed = Connection::new(url.expose_secret())
-                .map_err(|problem| problems.push(format!("--connection: {problem}")));
-            if config.connections.insert("default".to_owned(), parsed.ok()).is_some() {
-                problems.push("--connection and connections.default both define the connection default: keep one");
+        let urls: Vec<_> =
+            sources.connections.iter().map(ExposeSecret::expose_secret).filter(|url| !url.trim().is_empty()).collect();
+        let mut kinds = Vec::new();
+        for url in &urls {
+            let parsed = Connection::new(url).map_err(|problem| problems.push(format!("--connection: {problem}"))).ok();
+            kinds.extend(parsed.iter().map(|connection| connection.endpoint.kind()));
+            let name = match kinds.last() {
+                Some(kind) if urls.len() > 1 => kind.name(kinds.iter().filter(|other| *other == kind).count()),
+                _ => "default".to_owned(),
+            };
+            if config.connections.insert(name.clone(), parsed).is_some_and(|other| other.is_some() || urls.len() == 1) {
+                problems
+                    .push(format!("--connection and connections.{name} both define the connection {name}: keep one"));
             }
         }
         match config.connections.get_mut("default") {

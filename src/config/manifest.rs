@@ -2,25 +2,17 @@
 
 use serde_json::Value;
 
-use super::{Keys, Metadata, load_yaml};
+use super::{Keys, Metadata, Owner, Scaled};
 use crate::{
-    control::{MetricType, PlatformKind, Policy},
-    model::{Problems, quote},
+    control::{MetricType, Platform, Policy, ScaleUp},
+    model::{Problems, plural, quote, span},
 };
 
 /// A `maxWorkers` that leaves a formula the whole count.
 pub const WHOLE_COUNT_WORKERS: u32 = 1_000_000;
 
-/// The object that a trigger belongs to.
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Owner {
-    ScaledObject { fallback_replicas: Option<i64>, formula: Option<String> },
-    ScaledJob { strategy: String },
-    ContainerApp,
-    ContainerAppJob,
-}
-
 /// No `Debug`: metadata may hold secrets.
+#[allow(clippy::struct_excessive_bools, reason = "each is a field of the manifest")]
 pub struct ManifestTrigger {
     /// Such as `ScaledObject worker, trigger 1`.
     pub label: String,
@@ -30,87 +22,54 @@ pub struct ManifestTrigger {
     pub metadata: Metadata,
     /// What the platform would refuse, or could not call.
     pub problems: Problems,
+    pub platform: Platform,
+    platform_key: &'static str,
     owner: Owner,
+    fallback_replicas: Option<i64>,
+    strategy: String,
+    polling_seconds: f64,
     /// The trigger's own, which KEDA does not send.
     metric_type: MetricType,
     push: bool,
     cached: bool,
     /// Whether it may be given certificates.
     authenticated: bool,
-    /// By which a formula knows it.
-    trigger_name: Option<String>,
+    in_formula: bool,
 }
 
 /// Documents of other kinds, and triggers of other types, are passed over.
-pub fn external_triggers(text: &str) -> Result<Vec<ManifestTrigger>, String> {
-    let documents = load_yaml(text)?;
-    let objects = documents
-        .iter()
-        .flat_map(|document| document["items"].as_array().map_or(std::slice::from_ref(document), Vec::as_slice));
-    Ok(objects.flat_map(triggers_of).collect())
-}
-
-fn triggers_of(object: &Value) -> Vec<ManifestTrigger> {
-    let spec = &object["spec"];
-    let (kind, owner, entries) = match object["kind"].as_str() {
-        Some(kind @ "ScaledObject") => (
-            kind,
-            Owner::ScaledObject {
-                fallback_replicas: spec["fallback"]["replicas"].as_i64(),
-                formula: spec["advanced"]["scalingModifiers"]["formula"].as_str().map(str::to_owned),
-            },
-            &spec["triggers"],
-        ),
-        Some(kind @ "ScaledJob") => {
-            let strategy = spec["scalingStrategy"]["strategy"].as_str().unwrap_or("default").to_owned();
-            (kind, Owner::ScaledJob { strategy }, &spec["triggers"])
-        }
-        _ => container_rules(object),
-    };
-    let is_kubernetes = matches!(owner, Owner::ScaledObject { .. } | Owner::ScaledJob { .. });
-    let name = object["metadata"]["name"].as_str().or(object["name"].as_str()).unwrap_or("unnamed");
-
+pub fn external_triggers(documents: &[Value]) -> Vec<ManifestTrigger> {
     let mut triggers = Vec::new();
-    for (index, entry) in entries.as_array().into_iter().flatten().enumerate() {
-        let entry = if owner == Owner::ContainerApp { &entry["custom"] } else { entry };
-        let Some(trigger_type @ ("external" | "external-push")) = entry["type"].as_str() else { continue };
-        let mut problems = Problems::default();
-        let metadata = trigger_metadata(&entry["metadata"], is_kubernetes, &mut problems);
-        check_address(&metadata, &mut problems);
-        triggers.push(ManifestTrigger {
-            label: format!("{kind} {name}, trigger {}", index + 1),
-            namespace: object["metadata"]["namespace"].as_str().map(str::to_owned),
-            name: name.to_owned(),
-            metadata,
-            problems,
-            owner: owner.clone(),
-            metric_type: if entry["metricType"].as_str() == Some("Value") {
-                MetricType::Value
-            } else {
-                MetricType::AverageValue
-            },
-            push: trigger_type == "external-push",
-            cached: entry["useCachedMetrics"].as_bool() == Some(true),
-            authenticated: !entry["authenticationRef"].is_null()
-                || entry["auth"].as_array().is_some_and(|all| !all.is_empty()),
-            trigger_name: entry["name"].as_str().map(str::to_owned),
-        });
+    for scaled in documents.iter().flat_map(Scaled::all_in) {
+        for (index, (_, entry)) in scaled.triggers().enumerate() {
+            let Some(trigger_type @ ("external" | "external-push")) = entry["type"].as_str() else { continue };
+            let mut problems = Problems::default();
+            let metadata = trigger_metadata(&entry["metadata"], scaled.is_in_kubernetes(), &mut problems);
+            check_address(&metadata, &mut problems);
+            let mut words =
+                scaled.formula().into_iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+            triggers.push(ManifestTrigger {
+                label: scaled.label(index),
+                namespace: scaled.namespace().map(str::to_owned),
+                name: scaled.name().to_owned(),
+                metadata,
+                problems,
+                platform: scaled.platform(),
+                platform_key: scaled.platform_key(),
+                owner: scaled.owner,
+                fallback_replicas: scaled.spec["fallback"]["replicas"].as_i64(),
+                strategy: scaled.spec["scalingStrategy"]["strategy"].as_str().unwrap_or("default").to_owned(),
+                polling_seconds: scaled.spec["pollingInterval"].as_f64().unwrap_or(30.0),
+                metric_type: if entry["metricType"] == "Value" { MetricType::Value } else { MetricType::AverageValue },
+                push: trigger_type == "external-push",
+                cached: entry["useCachedMetrics"] == true,
+                authenticated: !entry["authenticationRef"].is_null()
+                    || entry["auth"].as_array().is_some_and(|all| !all.is_empty()),
+                in_formula: words.any(|word| entry["name"] == word),
+            });
+        }
     }
     triggers
-}
-
-/// From the whole app or job, or the part of it down to its rules.
-fn container_rules(object: &Value) -> (&'static str, Owner, &Value) {
-    let rules = |path: &[&'static str]| {
-        &path.iter().fold(object, |at, key| if at[*key].is_null() { at } else { &at[*key] })["rules"]
-    };
-    let of_job = rules(&["properties", "configuration", "eventTriggerConfig", "scale"]);
-    // A job's rules have no `custom` around their type.
-    if of_job.as_array().is_some_and(|rules| rules.iter().any(|rule| rule["type"].as_str().is_some())) {
-        ("Container Apps job", Owner::ContainerAppJob, of_job)
-    } else {
-        ("Container App", Owner::ContainerApp, rules(&["properties", "template", "scale"]))
-    }
 }
 
 pub fn trigger_metadata(map: &Value, strings_only: bool, problems: &mut Problems) -> Metadata {
@@ -153,15 +112,11 @@ impl ManifestTrigger {
             "enableTLS makes KEDA call jobweir over TLS, not the store, and scalerAddress is a name that no public CA \
              signs: remove it, and give a private CA as caCert in a TriggerAuthentication",
         );
-        let (kind, key) = match self.owner {
-            Owner::ScaledObject { .. } => (PlatformKind::Hpa, "hpa"),
-            Owner::ScaledJob { .. } | Owner::ContainerAppJob => (PlatformKind::ScaledJob, "scaledJob"),
-            Owner::ContainerApp => (PlatformKind::ContainerApps, "containerApps"),
-        };
         warn(
-            policy.wait.is_some() && policy.platform.kind != kind,
+            policy.wait.is_some() && policy.platform.kind != self.platform.kind,
             &format!(
-                "targetWaitSeconds would plan for another platform, and jobs would start late: set platform to {key}"
+                "targetWaitSeconds would plan for another platform, and jobs would start late: set platform to {}",
+                self.platform_key
             ),
         );
         warn(
@@ -169,13 +124,11 @@ impl ManifestTrigger {
             "useCachedMetrics makes each answer up to a pollingInterval old, so jobs start later than \
              targetWaitSeconds: remove it",
         );
-        match &self.owner {
-            Owner::ScaledObject { fallback_replicas, formula } => {
-                let mut words = formula.iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
-                let in_formula = words.any(|word| Some(word) == self.trigger_name.as_deref());
+        match self.owner {
+            Owner::ScaledObject => {
                 let most = policy.max_workers.get();
                 warn(
-                    in_formula && most < WHOLE_COUNT_WORKERS,
+                    self.in_formula && most < WHOLE_COUNT_WORKERS,
                     &format!(
                         "scalingModifiers gets a metric that stops at what {most} workers take, not the whole count: \
                          set maxWorkers to \"{WHOLE_COUNT_WORKERS}\", and cap the fleet with maxReplicaCount"
@@ -186,21 +139,22 @@ impl ManifestTrigger {
                     "the trigger's metricType is {theirs:?} and jobweir's is {ours:?}, which gives a wrong fleet: set \
                      the same on the trigger and in its metadata"
                 );
-                warn(theirs != ours, &mismatch);
+                warn(theirs != ours && !self.in_formula, &mismatch);
                 warn(
                     by_value && self.cached,
                     "useCachedMetrics serves a stale divisor under Value, which inflates the fleet: remove it",
                 );
                 warn(
-                    *fallback_replicas == Some(0),
+                    self.fallback_replicas == Some(0),
                     "fallback.replicas is 0, so an outage of the store stops every worker: set 1 or more",
                 );
                 warn(
-                    !policy.count_running,
+                    !policy.count_running && !self.in_formula,
                     "countRunning is false, so the HPA will stop workers that are busy: remove it",
                 );
             }
-            Owner::ScaledJob { strategy } => {
+            Owner::ScaledJob => {
+                let strategy = &self.strategy;
                 let counts_itself = strategy == "accurate" || strategy == "eager";
                 warn(
                     counts_itself && policy.count_running,
@@ -216,6 +170,52 @@ impl ManifestTrigger {
             Owner::ContainerApp | Owner::ContainerAppJob => {
                 warn(by_value, "Container Apps only has AverageValue: remove metricType");
             }
+        }
+        warnings
+    }
+
+    /// Where the object's limits keep the fleet from what its jobs need. The queue calls for `needed` workers, if it
+    /// was read.
+    pub fn limit_warnings(&self, policy: &Policy, needed: Option<f64>) -> Vec<String> {
+        let (platform, mut warnings) = (self.platform, Vec::new());
+        let [least, most] = [platform.min_replicas, platform.max_replicas].map(|count| f64::from(count.unwrap_or(0)));
+        let limit = ["maxReplicaCount", "maxReplicaCount", "maxReplicas", "maxExecutions"][self.owner as usize];
+        if let Some(needed) = needed.filter(|needed| *needed > most && !self.in_formula) {
+            warnings
+                .push(format!("{limit} is {most}, and the queue now calls for {}: raise it", plural(needed, "worker")));
+        }
+        let Some(wait) = policy.wait.map(|wait| wait.seconds.get()).filter(|_| self.owner == Owner::ScaledObject)
+        else {
+            return warnings;
+        };
+        let start = if policy.given.startup_seconds { policy.startup_seconds.get() } else { 0.0 };
+        // An empty queue says nothing of its bursts, so a modest one is assumed.
+        let (from, to) = (least.max(1.0), needed.unwrap_or(0.0).max(least + 10.0).min(most));
+        let usual = Platform { scale_up: Some(ScaleUp::DEFAULT), ..platform }.ramp_seconds(from, to);
+        let ramp = platform.ramp_seconds(from, to);
+        if platform.scale_up.is_some() && to > from && ramp > usual && ramp + start >= wait {
+            warnings.push(format!(
+                "behavior.scaleUp takes {} to go from {from} to {to} replicas, so a burst cannot start within {}: \
+                 remove its stabilization window, and allow larger steps",
+                span(ramp),
+                span(wait)
+            ));
+        }
+        if least == 0.0 && !self.push && self.polling_seconds + start >= wait {
+            warnings.push(format!(
+                "at zero replicas KEDA looks only every {}, so the first job cannot start within {}: write type \
+                 external-push, or lower pollingInterval",
+                span(self.polling_seconds),
+                span(wait)
+            ));
+        }
+        if let Some(key) =
+            policy.platform.scale_down_seconds.filter(|key| (key - platform.window_seconds()).abs() >= 1.0)
+        {
+            warnings.push(format!(
+                "scaleDownSeconds is {key}, and the object's scale-down window is {}: make them the same",
+                platform.window_seconds()
+            ));
         }
         warnings
     }

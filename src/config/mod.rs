@@ -16,6 +16,7 @@ mod nesting;
 mod quota;
 mod reach;
 mod recording;
+mod scaled;
 mod text;
 mod workload;
 mod yaml;
@@ -36,6 +37,7 @@ pub use manifest::{ManifestTrigger, WHOLE_COUNT_WORKERS, external_triggers, trig
 pub use quota::{LiveSettings, LiveSource, QuotaSettings, Units};
 pub use reach::{Allowed, Reach};
 pub use recording::Recorded;
+pub use scaled::{Owner, Path, ScaleTarget, Scaled, label, objects};
 pub use text::{LARGEST_CONFIG, LARGEST_MANIFESTS, LARGEST_SECRET, decoded, read_file, read_text};
 pub use workload::{CONFIG_ONLY, ConnectionRef, KindTraits, Notify, Pods, WorkloadSettings, metric_type};
 pub use yaml::{load_yaml, printable};

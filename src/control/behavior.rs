@@ -28,6 +28,12 @@ struct Policy {
 }
 
 impl Behavior {
+    /// What suits a wait target.
+    pub const SHORT_WINDOW_SECONDS: u32 = 60;
+    pub const SHORT_COOLDOWN_SECONDS: u32 = 60;
+    pub const FAST_PODS: u32 = 20;
+    pub const FAST_PERCENT: u32 = 100;
+
     /// The HPA that has this one, or none.
     pub fn platform(behavior: Option<&Self>) -> Platform {
         let window = behavior.and_then(|behavior| behavior.scale_down.stabilization_window_seconds);

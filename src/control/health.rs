@@ -92,7 +92,7 @@ impl Decided {
     }
 
     /// The fleet that the queue calls for, before the platform's limits and its steps.
-    fn needed(&self) -> f64 {
+    pub fn needed(&self) -> f64 {
         let asked = f64::from(self.decision.desired_workers);
         self.plan.map_or(asked, |plan| plan.needed.max(plan.held).min(self.decision.ceiling.workers.into()).max(asked))
     }

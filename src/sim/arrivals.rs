@@ -49,7 +49,7 @@ fn parse_phase(phase: &str) -> Option<(f64, f64, Option<f64>)> {
 }
 
 /// In seconds. It is written as the period of a rate is.
-pub(super) fn span(text: &str) -> Option<f64> {
+pub fn span(text: &str) -> Option<f64> {
     let period = || Some(format!("1/{text}").parse::<Rate>().ok()?.period());
     text.parse().ok().or_else(period).map(Positive::get)
 }

@@ -20,6 +20,7 @@ mod view;
 mod worker;
 mod world;
 
+pub use arrivals::span;
 pub use chart::svg;
 pub use outcome::Outcome;
 pub use platform::Scaler;

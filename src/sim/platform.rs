@@ -6,7 +6,7 @@ use super::{Millis, millis};
 use crate::control::{Platform, PlatformKind, platform_replicas};
 
 /// KEDA's defaults; Container Apps has the same.
-const COOLDOWN: Millis = 300_000;
+pub(super) const COOLDOWN: Millis = 300_000;
 const KEDA_POLL: Millis = 30_000;
 
 /// What a scaler tells the platform.
@@ -24,6 +24,8 @@ pub struct Scaler {
     platform: Platform,
     min: u32,
     max: u32,
+    pub(super) cooldown: Millis,
+    pub(super) is_pushed: bool,
     recommendations: VecDeque<(Millis, u32)>,
     active_at: Millis,
     /// Local: when the fleet was last needed whole, or last shrank.
@@ -33,12 +35,27 @@ pub struct Scaler {
 impl Scaler {
     pub fn new(platform: Platform) -> Self {
         let (min, max) = (platform.min_replicas.unwrap_or(0), platform.max_replicas.unwrap_or(u32::MAX));
-        Self { platform, min, max: max.max(min), recommendations: VecDeque::new(), active_at: 0, needed_at: 0 }
+        Self {
+            platform,
+            min,
+            max: max.max(min),
+            cooldown: COOLDOWN,
+            is_pushed: false,
+            recommendations: VecDeque::new(),
+            active_at: 0,
+            needed_at: 0,
+        }
     }
 
     /// As `next`, under `AverageValue`.
     pub fn next_average(&mut self, now: Millis, current: u32, metric: f64, target: f64, active: bool) -> u32 {
         self.next(now, current, Answer { metric, target, ready_pods: None, active })
+    }
+
+    /// After a pushed "active".
+    pub(super) fn wake(&mut self, now: Millis) -> u32 {
+        self.active_at = now;
+        1
     }
 
     pub(super) fn next(&mut self, now: Millis, current: u32, answer: Answer) -> u32 {
@@ -54,9 +71,9 @@ impl Scaler {
         }
         let polls = now.is_multiple_of(KEDA_POLL);
         if current == 0 {
-            return u32::from(polls && answer.active);
+            return u32::from((polls || self.is_pushed) && answer.active);
         }
-        if self.min == 0 && polls && now - self.active_at >= COOLDOWN {
+        if self.min == 0 && polls && now - self.active_at >= self.cooldown {
             self.recommendations.clear();
             return 0;
         }

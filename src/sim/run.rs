@@ -115,6 +115,12 @@ pub(super) fn play_unless(
         let own = jobweir.as_mut().map(|jobweir| jobweir.answers(scenario, &world));
         latest = own.as_ref().and_then(|own| Some(own[0].as_ref()?.1.clone()));
         if !now.is_multiple_of(poll_period) {
+            for (index, answer) in own.iter().flatten().enumerate() {
+                let is_active = answer.as_ref().is_some_and(|(answer, _)| answer.active);
+                if is_active && scenario.loads[index].pushes && world.fleets[index].replicas() == 0 {
+                    world.fleets[index].scale_to(scalers[index].wake(now));
+                }
+            }
             continue;
         }
         let readings: Vec<_> = world.fleets.iter().map(super::fleet::Fleet::reading).collect();

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     config::{Keys, KindTraits, Metadata, WorkloadSettings},
-    control::{Platform, PlatformKind, RateLimit, Use},
+    control::{Platform, PlatformKind, RateLimit, ScaleUp, Use},
     model::{Count, NonNegative, Positive, Problems, Rate},
 };
 
@@ -84,6 +84,9 @@ pub struct Load {
     pub(super) view: View,
     /// As it really is. jobweir is told only what the keys and the view show.
     pub(super) platform: Platform,
+    cooldown: Millis,
+    /// Whether jobweir wakes a fleet from zero at once, rather than at KEDA's next poll.
+    pub(super) pushes: bool,
     pub min_replicas: u32,
     pub max_replicas: u32,
     pub(super) hand_set: HandSet,
@@ -184,7 +187,9 @@ fn provider(keys: &mut Keys, rate: Option<Rate>) -> Provider {
 
 impl Load {
     pub fn scaler(&self) -> Scaler {
-        Scaler::new(self.platform)
+        let mut scaler = Scaler::new(self.platform);
+        (scaler.cooldown, scaler.is_pushed) = (self.cooldown, self.pushes);
+        scaler
     }
 
     pub fn cold_start(&self) -> Millis {
@@ -261,6 +266,7 @@ impl Load {
             declared.scale_down_seconds.get_or_insert(LOCAL_STOP_SECONDS);
         }
         let platform = Platform {
+            scale_up: scale_up(keys),
             min_replicas: Some(min_replicas),
             max_replicas: Some(max_replicas),
             scale_down_seconds: time(keys, "trueScaleDownSeconds").map(seconds).or(declared.scale_down_seconds),
@@ -276,12 +282,21 @@ impl Load {
             incidents,
             view,
             platform,
+            cooldown: time(keys, "cooldownSeconds").unwrap_or(super::platform::COOLDOWN),
+            pushes: keys.flag("push") == Some(true),
             min_replicas,
             max_replicas,
             hand_set,
             age_target,
         }
     }
+}
+
+/// The policies of an HPA's `scaleUp`, each for 15 s.
+fn scale_up(keys: &mut Keys) -> Option<ScaleUp> {
+    let (pods, percent) = (replicas(keys, "scaleUpPods", 4), replicas(keys, "scaleUpPercent", 100));
+    let policies = ScaleUp { factor: 1.0 + f64::from(percent) / 100.0, pods: pods.into(), delay_seconds: 0.0 };
+    (keys.given("scaleUpPods") || keys.given("scaleUpPercent")).then_some(policies)
 }
 
 fn replicas(keys: &mut Keys, key: &'static str, default: u32) -> u32 {

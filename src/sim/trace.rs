@@ -44,6 +44,15 @@ pub(super) fn parse(
     };
     let first = (0..rows.len()).find(starts_data).or_else(|| rows.iter().position(|row| row.cells.iter().any(is_time)));
     let first = first.ok_or("no row holds a time: give ISO times such as 2026-01-31T12:00:00Z, or seconds")?;
+    if let [.., above, units] = &rows[..first]
+        && filled(above) * 2 > width
+        && is_units(units)
+    {
+        return Err(format!(
+            "line {} holds units, not a job: remove it, and put any unit in its column's name",
+            units.line
+        ));
+    }
     let header_of = |first: usize| rows[..first].last().filter(|header| filled(header) * 2 > width);
     let column_from = |first: usize| arrival_column(header_of(first), &rows[first..], column);
     // A first row without any time passes for the header, until the true one above it proves to fit better.
@@ -51,6 +60,18 @@ pub(super) fn parse(
     let above = first.checked_sub(1).filter(|_| header_of(first).is_some());
     let first = above.filter(|above| is_corrupt(&rows[*above], &rows[first]) || fits_better(*above)).unwrap_or(first);
     let (header, at) = (header_of(first), column_from(first)?);
+    // A date in an unknown form must not leave the jobs' seconds to pass for their arrivals.
+    let is_unread =
+        |cell: &&String| cell.contains(':') && cell.chars().filter(char::is_ascii_digit).count() > 8 && !is_time(cell);
+    let is_offset =
+        Time::parse(rows[first].cell(at)).is_some_and(|time| time.form() == Form::Number && !time.is_epoch());
+    if let Some(cell) = rows[first].cells.iter().find(is_unread).filter(|_| is_offset && column.is_none()) {
+        return Err(format!(
+            "line {}: {} is not a time: write it as 2026-01-31 12:00:00",
+            rows[first].line,
+            quote(cell)
+        ));
+    }
     let duration = durations.column(header, &rows[first], at)?;
 
     let (header, mut times, mut takes) = (header.map(|header| header.cells.clone()), Vec::new(), Vec::new());
@@ -85,6 +106,16 @@ pub(super) fn parse(
 fn commonest(values: impl Iterator<Item = usize>) -> Option<usize> {
     let values: Vec<_> = values.take(200).collect();
     values.iter().copied().max_by_key(|value| (values.iter().filter(|other| *other == value).count(), *value))
+}
+
+/// Such as `UTC, s` below the header.
+fn is_units(row: &Row) -> bool {
+    const UNITS: [&str; 12] =
+        ["s", "sec", "secs", "seconds", "ms", "milliseconds", "us", "min", "minutes", "h", "utc", "iso 8601"];
+    row.cells
+        .iter()
+        .any(|cell| UNITS.contains(&cell.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase().as_str()))
+        && row.cells.iter().all(|cell| !cell.contains('_'))
 }
 
 /// A row that was meant to hold a time, such as one that starts `2026-01-3I 12:00`, is no header.

@@ -159,3 +159,32 @@ fn enable_tls_warns_only_where_no_certificate_could_pass() {
         assert_eq!((actual, output.contains("enableTLS makes KEDA")), (status, status == 1), "{host}: {output}");
     }
 }
+
+#[test]
+fn the_whole_object_is_checked() {
+    let wait = "listName: a, targetWaitSeconds: '45', jobSeconds: '2'";
+    let object =
+        |spec: &str, trigger| manifest("ScaledObject", &format!("scaleTargetRef: {{name: w}}, {spec}"), trigger, wait);
+    let behavior = |rules| format!("advanced: {{horizontalPodAutoscalerConfig: {{behavior: {{scaleUp: {rules}}}}}}},");
+    for (text, status, mention) in [
+        (object("", ""), 0, "0 warnings"),
+        (object(&behavior("{stabilizationWindowSeconds: 120}"), ""), 1, "behavior.scaleUp takes 150 s"),
+        (object(&behavior("{policies: [{type: Pods, value: 1, periodSeconds: 60}]}"), ""), 1, "allow larger steps"),
+        (object("pollingInterval: 60,", ""), 1, "KEDA looks only every 60 s"),
+        (object("", "useCachedMetrics: true,"), 1, "useCachedMetrics"),
+        (
+            object("", "") + "---\n" + &object("", "").replace("worker", "twin"),
+            1,
+            "ScaledObject worker and ScaledObject twin",
+        ),
+        ("# Nothing\n".to_owned(), 2, "it holds no manifest"),
+    ] {
+        let (actual, output) = strictly(&text);
+        assert!(actual == status && output.contains(mention), "{text}{output}");
+    }
+    let redis = Redis::start();
+    redis.send(&format!("RPUSH a{}", " job".repeat(200)));
+    let small = manifest("ScaledObject", "maxReplicaCount: 2,", "", "listName: a");
+    let (status, output) = check(&mut jobweir(&["check", "--strict", "--connection", &redis.url()]), &small);
+    assert!(status == 1 && output.contains("maxReplicaCount is 2, and the queue now calls for 40 workers"), "{output}");
+}

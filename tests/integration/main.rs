@@ -16,6 +16,7 @@ mod connection_strings;
 mod crowd;
 mod decision;
 mod demo;
+mod deployments;
 mod discover;
 mod documents;
 mod dramatiq;

@@ -40,6 +40,7 @@ fn every_built_in_trigger_moves_with_its_replica_count_and_the_rest_stays_as_wri
             "rediss://:PASSWORD@cache:6379/2",
             "url: \"redis+sentinel://s1:26379,s2:26379/main/0\"",
             "redis+cluster://:PASSWORD@n1:7000,n2:7001",
+            "ScaledObject mailer, trigger 1 is not moved: its type is `cron`",
             "ScaledJob reports, trigger 2: jobweir also counts unread entries",
         ],
     );
@@ -120,4 +121,93 @@ fn a_list_in_json_stays_json() {
         [&trigger["metadata"]["connectionName"], &trigger["useCachedMetrics"]],
         [&json!("default"), &json!(true)]
     );
+}
+
+fn scaled(name: &str, more: &str, triggers: &[String]) -> String {
+    format!(
+        "---\nkind: ScaledObject\nmetadata: {{name: {name}}}\nspec:\n  scaleTargetRef: {{name: {name}}}\n  {more}\n  triggers: [{}]\n",
+        triggers.join(", ")
+    )
+}
+
+fn workers(url: &str, manifests: &str, field: &str) -> Vec<Value> {
+    decisions(jobweir(&[]).env("JOBWEIR_CONNECTION", url), manifests).iter().map(|it| it[field].clone()).collect()
+}
+
+#[test]
+fn stores_that_may_differ_are_never_one_connection() {
+    let trigger =
+        ["{type: postgresql, metadata: {connectionFromEnv: DB_URI, query: SELECT 1, targetQueryValue: '1'}}"
+            .to_owned()];
+    let (manifests, config) = migrate(&[], &(scaled("a", "", &trigger) + &scaled("b", "", &trigger)));
+    assert_mentions(manifests + &config, &["\"connectionName\": \"postgres-2\"", "`DB_URI` of `a`", "`DB_URI` of `b`"]);
+
+    let on_one = object("{type: redis, metadata: {address: 'cache:6379', databaseIndex: '1', listName: q}}");
+    let (manifests, config) = migrate(&["--connection", "redis://127.0.0.1:1/0"], &on_one);
+    assert_mentions(manifests + &config, &["\"connectionName\": \"redis\"", "  redis:\n    url: redis://cache:6379/1"]);
+}
+
+#[test]
+fn a_query_counts_as_keda_counts_it() {
+    let postgres = Postgres::start("");
+    let trigger = |query| {
+        format!("{{type: postgresql, metadata: {{connectionFromEnv: DB, query: '{query}', targetQueryValue: '2'}}}}")
+    };
+    let queries = ["SELECT 9 AS deferred", "SELECT * FROM (VALUES (6), (50)) counts; -- the first"].map(trigger);
+    assert_eq!(workers(&postgres.url(), &migrate(&[], &scaled("w", "", &queries)).0, "desiredWorkers"), [5, 3]);
+    let zero = scaled("w", "", &[trigger("SELECT 1").replace("'2'", "'0'")]);
+    assert_mentions(migrate(&[], &zero).1, &["is not moved: its targetQueryValue is 0"]);
+}
+
+#[test]
+fn a_formula_gets_the_counts_that_it_had() {
+    let redis = Redis::start();
+    redis.send(
+        "SADD _kombu.binding.celery celery::celery\nRPUSH celery a b c\nRPUSH celery:3 d\nXGROUP CREATE s g 0 MKSTREAM",
+    );
+    redis.send("XADD s * a 1\nXADD s * a 2\nXADD s * a 3\nXREADGROUP GROUP g c COUNT 1 STREAMS s >");
+    let triggers =
+        ["redis, metadata: {listName: celery", "redis, metadata: {listName: 'celery:3'"].into_iter().chain([
+            "redis-streams, metadata: {stream: s, consumerGroup: g, lagCount: '5'",
+            "redis-streams, metadata: {stream: s, consumerGroup: g",
+        ]);
+    let triggers: Vec<_> = triggers.map(|start| format!("{{type: {start}, address: 'cache:6379'}}}}")).collect();
+    let input = scaled("w", "advanced: {scalingModifiers: {formula: 'a + b', target: '1'}}", &triggers);
+    let (manifests, notes) = migrate(&["--wait=60", "--connection", &redis.url()], &input);
+    assert_eq!(workers(&redis.url(), &manifests, "metric"), [3, 1, 2]);
+    assert_mentions(manifests + &notes, &[&triggers[3], "trigger 4 is not moved", "it gets no wait"]);
+}
+
+#[test]
+fn comments_authentications_and_container_apps_come_along() {
+    let input = "kind: TriggerAuthentication\nmetadata: {name: cache}\nspec:\n  secretTargetRef:\n  \
+                 - {parameter: tls, name: s, key: a}\n  - {parameter: sentinelPassword, name: s, key: b}\n---\n"
+        .to_owned()
+        + &object(
+            "type: redis-sentinel\n      authenticationRef: {name: cache}\n      metadata:\n        addresses: s:26379 # in the EU\n        \
+             sentinelMaster: main\n        listName: a#b\n        # Tuned in May.\n        listLength: '20'",
+        )
+        + "---\nname: app\nproperties:\n  template:\n    scale:\n      rules:\n      - name: q\n        custom:\n          type: redis\n          \
+           metadata: {address: 'cache:6379', listName: q}\n          auth: [{secretRef: pw, triggerParameter: password}]\n";
+    let (manifests, config) = migrate(&["--wait", "1min"], &input);
+    assert_mentions(
+        config,
+        &["rediss+sentinel://s:26379/main/0?sentinel_password=PASSWORD", "redis://:PASSWORD@cache:6379/0"],
+    );
+    assert_mentions(
+        &manifests,
+        &[
+            "kind: TriggerAuthentication",
+            "# in the EU",
+            "# Tuned in May.\n        targetPerWorker: \"20\"",
+            "      # Moved to jobweir: the wait sizes the fleet now",
+            "jobSeconds: \"3\"",
+            "stabilizationWindowSeconds: ",
+            "          type: external\n",
+            "platform: containerApps",
+        ],
+    );
+    let mut check =
+        jobweir(&["check", "--strict", "--offline", "--connection=redis://a", "--connection=redis://b", "-"]);
+    assert_mentions(run(&mut check, &manifests), &["Container App app", "0 errors, 0 warnings"]);
 }

@@ -1,8 +1,13 @@
 //! The queues of a connection, each with the keys that read it and a reading by those keys.
 
 pub mod command;
+mod deployments;
 mod leftovers;
-pub mod output;
+mod manifests;
+mod output;
+mod places;
+mod pools;
+mod shell;
 
 use futures_util::{StreamExt, stream};
 
@@ -27,10 +32,23 @@ const MOST_QUEUES: usize = 2000;
 const READ_AT_ONCE: usize = 32;
 
 pub struct Queue {
+    pub kind: Kind,
+    pub connection: String,
+    /// As the store has it, and as a key has to write it.
     pub name: String,
-    /// `kind` first, then the name.
+    pub written: String,
+    /// Those that it needs beside its kind, name and connection.
     pub keys: Vec<(&'static str, String)>,
     pub status: Result<Status, Error>,
+}
+
+impl Queue {
+    pub fn all_keys(&self) -> Vec<(&'static str, String)> {
+        let mut keys = vec![("kind", self.kind.name.to_owned()), (self.kind.name_key, self.written.clone())];
+        keys.extend(self.keys.iter().cloned());
+        keys.extend((self.connection != "default").then(|| ("connectionName", self.connection.clone())));
+        keys
+    }
 }
 
 pub struct LimiterKey {
@@ -83,21 +101,28 @@ async fn read(
             ));
             continue;
         };
-        let mut keys = vec![("kind", kind.name.to_owned()), (kind.name_key, name)];
-        keys.extend(queue.keys.iter().cloned());
-        keys.extend((connection.name != "default").then(|| ("connectionName", connection.name.clone())));
+        let queue = Queue {
+            kind: *kind,
+            connection: connection.name.clone(),
+            name: queue.name.clone(),
+            written: name,
+            keys: queue.keys.clone(),
+            status: Err(Error::Unavailable(String::new())),
+        };
         // All are made first, so that they share what they learn of the store.
-        let trigger = service.trigger(Keys::normalize(keys.iter().map(|(key, value)| (key, value))), Caller::Operator);
-        triggers.push((&queue.name, keys, trigger));
+        triggers.push((service.trigger(Keys::normalize(queue.all_keys()), Caller::Operator), queue));
     }
-    let reads = triggers.iter().map(|(name, keys, trigger)| async move {
+    let held: Vec<_> = triggers.iter().filter_map(|(trigger, _)| trigger.as_ref().ok().cloned()).collect();
+    let reads = triggers.into_iter().map(|(trigger, queue)| async move {
         let status = match trigger {
             Ok(trigger) => trigger.sample_thoroughly().await,
             Err(error) => Err(Error::Unavailable(error.to_string())),
         };
-        Queue { name: (*name).clone(), keys: keys.clone(), status }
+        Queue { status, ..queue }
     });
-    stream::iter(reads).buffered(READ_AT_ONCE).collect().await
+    let queues = stream::iter(reads).buffered(READ_AT_ONCE).collect().await;
+    drop(held);
+    queues
 }
 
 /// A key drops the spaces around a name, and a list splits at commas. A pattern can stand in, if it matches no other.

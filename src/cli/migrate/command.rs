@@ -7,7 +7,7 @@ use std::{
 
 use clap::Args;
 
-use crate::cli::{AddressOption, ConfigOptions, Failure, manifests, migrate, migrate::File};
+use crate::cli::{ConfigOptions, Failure, ManifestOptions, manifests, migrate, migrate::File};
 
 #[derive(Args)]
 #[allow(clippy::doc_markdown, reason = "these comments are the --help text")]
@@ -15,8 +15,8 @@ pub struct Options {
     #[command(flatten)]
     config: ConfigOptions,
     #[command(flatten)]
-    address: AddressOption,
-    /// YAML with ScaledObjects or ScaledJobs; - is standard input
+    output: ManifestOptions,
+    /// YAML with ScaledObjects, ScaledJobs or Container Apps; - is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 }
@@ -24,7 +24,7 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<(), Failure> {
     let service = options.config.service()?;
     let files = options.files.iter().map(|path| manifests::parse(path, File::parse)).collect::<Result<Vec<_>, _>>()?;
-    let (manifests, config) = migrate::run(&files, &service, &options.address.scaler_address).await;
+    let (manifests, config) = migrate::run(&files, &service, &options.output).await;
     write!(io::stdout(), "{manifests}")?;
     Ok(write!(io::stderr(), "{config}")?)
 }

@@ -24,6 +24,14 @@ pub enum StoreKind {
     Redis,
 }
 
+impl StoreKind {
+    /// For the first, second or later connection to a store of this kind.
+    pub fn name(self, number: usize) -> String {
+        let kind = self.to_string().to_lowercase();
+        if number > 1 { format!("{kind}-{number}") } else { kind }
+    }
+}
+
 impl fmt::Display for StoreKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
@@ -101,6 +109,14 @@ pub enum Endpoint {
 }
 
 impl Endpoint {
+    /// A name in Postgres, and a number in Redis.
+    pub fn database(&self) -> String {
+        match self {
+            Self::Postgres(endpoint) => endpoint.database.clone().unwrap_or_default(),
+            Self::Redis(endpoint) => endpoint.database.to_string(),
+        }
+    }
+
     pub fn kind(&self) -> StoreKind {
         match self {
             Self::Postgres(_) => StoreKind::Postgres,

@@ -43,9 +43,9 @@ pub enum Request {
     Defined(Metadata),
 }
 
-/// Checks a workload's keys, but for its connection.
-pub fn validate(metadata: Metadata) -> Result<(), Error> {
-    spec::parse(Keys::new(metadata)).map(drop)
+/// Checks a workload's keys, but for its connection. Gives what its kind can tell.
+pub fn validate(metadata: Metadata) -> Result<config::KindTraits, Error> {
+    spec::parse(Keys::new(metadata)).map(|parsed| parsed.settings.traits)
 }
 
 impl Catalog {

@@ -44,7 +44,7 @@ pub struct Feed {
     pub cost_warning: Mutex<Option<String>>,
     pub owners: Owners,
     announcer: Mutex<Announcer>,
-    /// What `drive` sees of its fleet.
+    /// What `drive` sees of its fleet, or what a manifest says of it.
     pub platform: Mutex<Option<Platform>>,
     standing: Mutex<Standing>,
     journal: Arc<Journal>,

@@ -85,6 +85,19 @@ impl Kubernetes {
         found.map_or(Sighting::Unknown, |hpa| hpa.map_or(Sighting::Absent, Sighting::Found))
     }
 
+    /// Every HPA of the cluster, KEDA's or not.
+    pub async fn all_hpas(&self) -> Result<Vec<serde_json::Value>, ApiError> {
+        let access =
+            Access { verb: "list", resource: "horizontalpodautoscalers", namespace: "", chart_value: "rbac.fleet" };
+        let path = "/apis/autoscaling/v2/horizontalpodautoscalers".to_owned();
+        let list: serde_json::Value = self.call(access, path, |all| all.list(&ListParams::default())).await?;
+        let mut items = list["items"].as_array().cloned().unwrap_or_default();
+        for item in items.iter_mut().filter_map(serde_json::Value::as_object_mut) {
+            item.insert("kind".to_owned(), "HorizontalPodAutoscaler".into());
+        }
+        Ok(items)
+    }
+
     fn scope(self: &Arc<Self>, namespace: &str) -> Option<Arc<Scope>> {
         let mut watches = self.hpa_watches.lock();
         if !watches.contains_key(namespace) {

@@ -68,6 +68,12 @@ fn a_window_of_a_minute_saves_a_tenth() {
 }
 
 #[test]
+fn the_recommended_scaling_meets_every_wait_for_less() {
+    let (mean, _, missed) = compare("Recommended", &CASES, |_| super::recommended());
+    assert!(mean <= 0.9 && missed == 0);
+}
+
+#[test]
 fn a_batch_is_in_time_without_a_window_whether_or_not_that_is_declared() {
     let batch = "trueJobSeconds=10; targetWaitSeconds=180; arrivals=60/s for 10s";
     for keys in

@@ -12,7 +12,10 @@ use super::{
     run::{play, play_unless},
     seconds,
 };
-use crate::{config::Keys, control::state::Decided};
+use crate::{
+    config::Keys,
+    control::{Behavior, state::Decided},
+};
 
 const COMMON: &str = "arrivalPattern=poisson; jobSigma=0.8; concurrency=4; startupSeconds=20; targetWaitSeconds=60; \
                       maxReplicas=500";
@@ -40,6 +43,15 @@ fn decisions(keys: &str) -> (Vec<Decided>, Rc<Outcome>) {
         false
     });
     (all, run.total)
+}
+
+/// What `discover --wait` prints.
+fn recommended() -> String {
+    let (window, cooldown) = (Behavior::SHORT_WINDOW_SECONDS, Behavior::SHORT_COOLDOWN_SECONDS);
+    let (pods, percent) = (Behavior::FAST_PODS, Behavior::FAST_PERCENT);
+    format!(
+        "scaleDownSeconds={window}; cooldownSeconds={cooldown}; scaleUpPods={pods}; scaleUpPercent={percent}; push=true"
+    )
 }
 
 fn cost(outcome: &Outcome) -> f64 {

@@ -87,3 +87,21 @@ fn a_job_keeps_its_own_time_in_any_order_and_unit() {
 fn a_spreadsheets_error_is_no_comment() {
     assert!(read("arrival\n0\n#N/A\n2").unwrap_err().starts_with("line 3 starts with a spreadsheet's error"));
 }
+
+#[test]
+fn month_names_are_read_and_a_row_of_units_is_named() {
+    let read = |text: &str| parse(text, None, Durations::ByName, Options::default());
+    let clean = read("time,seconds\n2026-01-31 23:59:50,2\n2026-02-01 00:00:10,3\n").unwrap();
+    for rows in [
+        "31-Jan-26 23:59:50,2\n1-Feb-26 0:00:10,3",
+        "\"January 31, 2026 11:59:50 PM\",2\n\"February 1, 2026 12:00:10 AM\",3",
+        "\"Sat, 31 Jan 2026 23:59:50 GMT\",2\n\"Sun, 01 Feb 2026 00:00:10 GMT\",3",
+    ] {
+        assert_eq!(read(&format!("time,seconds\n{rows}\n")).as_ref(), Ok(&clean), "{rows}");
+    }
+    for (rows, cause) in
+        [("UTC,(s)\n2026-01-31 23:59:50,2", "line 2 holds units"), ("31. Januar 2026 23:59:50,2", "is not a time")]
+    {
+        assert!(read(&format!("time,seconds\n{rows}\n")).unwrap_err().contains(cause), "{rows}");
+    }
+}

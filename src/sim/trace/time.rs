@@ -46,6 +46,10 @@ impl Time {
         if let Ok(time) = cell.parse::<Timestamp>() {
             return Some(Self::Zoned(time.as_duration().as_secs_f64()));
         }
+        let cell = with_month_number(&cell).unwrap_or(cell);
+        if let Ok(time) = cell.parse::<Timestamp>() {
+            return Some(Self::Zoned(time.as_duration().as_secs_f64()));
+        }
         let (date, clock) = cell.split_once([' ', 'T'])?;
         let clock = clock_time(clock.trim())?;
         let fields: Vec<i16> =
@@ -76,6 +80,16 @@ impl Time {
     pub fn is_epoch(self) -> bool {
         matches!(self, Self::Number { value, .. } if epoch_unit(value).is_some())
     }
+}
+
+/// `2026-01-31 12:00` for `31-JAN-26 12:00` or `SAT. JANUARY 31. 2026 12:00`.
+fn with_month_number(cell: &str) -> Option<String> {
+    let (date, clock) = cell.split_at(cell[..cell.find(':')?].rfind([' ', 'T'])?);
+    let date = date.split([' ', '-', '/', '.', '@']).filter(|word| !["", "AT"].contains(word)).collect::<Vec<_>>();
+    let date = date[date.len().checked_sub(3)?..].join(" ");
+    let forms = ["%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d"];
+    let date = forms.iter().find_map(|form| jiff::civil::Date::strptime(form, &date).ok())?;
+    Some(format!("{date} {}", clock[1..].replace(" GMT", "Z")))
 }
 
 /// Seconds since midnight.

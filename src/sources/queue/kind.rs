@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use super::{
     AnyQueue,
+    command::Recognise,
     listing::{Find, Finder},
 };
 use crate::{
@@ -21,6 +22,8 @@ pub struct Kind {
     /// since that is how they are listed.
     parse: fn(&mut Keys) -> AnyQueue,
     pub finder: Option<Finder>,
+    /// Tells its library's workers by their command lines.
+    pub worker: Option<Recognise>,
     /// The key that takes the name of what `discover` finds, and the keys that may hold patterns.
     pub name_key: &'static str,
     pub list_keys: &'static [&'static str],
@@ -42,7 +45,7 @@ static KINDS: LazyLock<Vec<(Kind, Vec<&'static str>)>> = LazyLock::new(|| {
 
 impl Kind {
     pub const fn new(name: &'static str, parse: fn(&mut Keys) -> AnyQueue) -> Self {
-        Self { name, implied_by: None, parse, finder: None, name_key: "queues", list_keys: &["queues"] }
+        Self { name, implied_by: None, parse, finder: None, worker: None, name_key: "queues", list_keys: &["queues"] }
     }
 
     pub const fn implied_by(self, key: &'static str) -> Self {
@@ -55,6 +58,10 @@ impl Kind {
 
     pub const fn in_redis(self, find: Find<Redis>) -> Self {
         Self { finder: Some(Finder::Redis(find)), ..self }
+    }
+
+    pub const fn run_by(self, worker: Recognise) -> Self {
+        Self { worker: Some(worker), ..self }
     }
 
     pub const fn named_by(self, name_key: &'static str, list_keys: &'static [&'static str]) -> Self {

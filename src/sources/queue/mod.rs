@@ -2,6 +2,7 @@
 //!
 //! A kind is one file or folder under `postgres/kinds/` or `redis/kinds/`, and its `mod` line there.
 
+pub mod command;
 mod kind;
 pub mod listing;
 pub(super) mod missing;

@@ -65,7 +65,9 @@ impl LiveReader {
             (LiveSource::Keys { units, throttled }, Store::Redis(store)) => {
                 Some(Self::Keys { store, units, throttled, rate, remaining: Remaining::default() })
             }
-            (LiveSource::Query(query), Store::Postgres(store)) => Some(Self::Query(store, UserQuery::new(&query))),
+            (LiveSource::Query(query), Store::Postgres(store)) => {
+                Some(Self::Query(store, UserQuery::new(&query, false)))
+            }
             _ => None,
         }
     }

@@ -5,7 +5,7 @@ mod kinds;
 mod toolkit;
 
 use async_trait::async_trait;
-pub use kinds::celery::is_celery_queue;
+pub use kinds::{celery::is_celery_queue, sidekiq::sidekiq_processes};
 pub use toolkit::{Examiner, Probe, finding};
 
 use super::queue::Depth;

@@ -20,8 +20,15 @@ class TimedTasks:
         self._log: Any = redis.Redis.from_url(self.url, decode_responses=True, socket_timeout=10)
         self.app = Celery(broker=self.url, set_as_current=False)
 
-    def add(self, number: int, seconds: float) -> None:
-        self.app.send_task("work", (number, seconds, time.time()))
+    def registered(self) -> Celery:
+        def work(number: int, seconds: float, sent: float) -> None:
+            self.work(number, seconds, sent)
+
+        self.app.task(work, name="work")
+        return self.app
+
+    def add(self, number: int, seconds: float, queue: str = "celery") -> None:
+        self.app.send_task("work", (number, seconds, time.time()), queue=queue)
 
     def play(self, jobs: list[tuple[float, float]]) -> None:
         """Sends each job at its time, in seconds from now."""
@@ -56,14 +63,9 @@ def main(kind: type[TimedTasks] = TimedTasks) -> None:
     # As if it loaded a model.
     time.sleep(float(os.environ.get("START_SECONDS", "0")))
     tasks = kind(os.environ["QUEUE_URL"], int(sys.argv[1]))
-
-    def work(number: int, seconds: float, sent: float) -> None:
-        tasks.work(number, seconds, sent)
-
-    tasks.app.task(work, name="work")
     name = f"celery@{os.environ['HOSTNAME']}"
     options = ["--pool=threads", f"--concurrency={CONCURRENCY}", "--without-mingle", "--without-gossip"]
-    tasks.app.worker_main(["worker", "-n", name, *options])
+    tasks.registered().worker_main(["worker", "-n", name, *options])
 
 
 if __name__ == "__main__":

@@ -108,6 +108,7 @@ class KindCluster:
         self._node: str = next(each["address"] for each in addresses if each["type"] == "InternalIP")
 
     def start_store(self, namespace: str, kind: StoreKind) -> PodStore:
+        self.api.ensure_namespace(namespace)
         return PodStore(self.api, namespace, kind, self._node)
 
     def start_scaler(self, namespace: str, values: Json) -> Release:

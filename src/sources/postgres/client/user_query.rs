@@ -28,7 +28,10 @@ struct Cell {
 }
 
 impl UserQuery {
-    pub fn new(query: &str) -> Self {
+    /// With `first_value`, the first column of its first row is all that counts, as in KEDA's own trigger.
+    pub fn new(query: &str, first_value: bool) -> Self {
+        let query = without_terminator(query);
+        let query = if first_value { &format!("SELECT ready FROM (\n{query}\n) first (ready) LIMIT 1") } else { query };
         // A query could close our bracket and add a UNION of its own, outside the bounds, if it knew this alias.
         let mut hasher = DefaultHasher::new();
         query.hash(&mut hasher);
@@ -40,8 +43,7 @@ impl UserQuery {
                SELECT coalesce(json_agg(cell), '[]') FROM (\
                  SELECT key AS name, json_typeof(value) AS kind, left(value #>> '{{}}', 100) AS text \
                  FROM json_each(to_json({alias}.*)) LIMIT 20) cell))::text, {ELAPSED} \
-             FROM (\n{}\n) {alias} LIMIT 2",
-            without_terminator(query)
+             FROM (\n{query}\n) {alias} LIMIT 2"
         )))
     }
 

@@ -4,18 +4,56 @@ use crate::{
     config::Keys,
     sources::{
         postgres::toolkit::{Branch, Bucket, Described, Library, Relation, Scope, Time, finding::stepping},
-        queue::Kind,
+        queue::{
+            Kind,
+            command::{Arguments, CommandLine, Queues, Worker, count},
+        },
     },
 };
 
 inventory::submit!(
     Kind::new("good-job", Described::<GoodJob>::parse)
         .in_postgres(|store, search| Box::pin(Described::<GoodJob>::find(store, search)))
+        .run_by(worker)
 );
 
 /// A process's advisory lock, as `pg_locks` shows its two halves: the first 64 bits of an MD5 of the table and the id.
 const HOLDS_ITS_LOCK: &str = "('x' || left(md5('good_job_processes-' || id), 16))::bit(64)::int8 IN \
     (SELECT classid::int8 << 32 | objid::int8 FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1)";
+
+/// `good_job start`. In `+mail,video:2;-mail:3` each pool has its own threads; `+` orders queues, and `-` excludes them.
+fn worker(line: &CommandLine) -> Option<Result<Worker, &'static str>> {
+    let words = line.after(&["good_job"])?;
+    let arguments = Arguments::parse(words, "--enable-cron --enable_cron --no-enable-cron --daemonize", "");
+    if arguments.words.first().is_some_and(|command| command.starts_with("cleanup") || *command == "help") {
+        return None;
+    }
+    let threads =
+        arguments.last("--max-threads --max_threads").or(line.variable(&["GOOD_JOB_MAX_THREADS", "RAILS_MAX_THREADS"]));
+    let pools = arguments.last("--queues").or(line.variable(&["GOOD_JOB_QUEUES"])).unwrap_or("*");
+    let (mut served, mut excluded, mut slots) = (Vec::new(), None::<Vec<&str>>, Some(0_u32));
+    for pool in pools.split(';').map(str::trim).filter(|pool| !pool.is_empty()) {
+        let (queues, own) = pool.split_once(':').map_or((pool, threads), |(queues, own)| (queues, Some(own)));
+        slots = slots.zip(own.map_or(Some(5), count)).map(|(all, own)| all.saturating_add(own));
+        let names: Vec<_> = queues.trim_start_matches(['+', '-']).split(',').map(str::trim).collect();
+        if queues.starts_with('-') {
+            excluded.get_or_insert(names.clone()).retain(|name| names.contains(name));
+        } else if names.contains(&"*") {
+            excluded = Some(Vec::new());
+        } else {
+            served.extend(names);
+        }
+    }
+    let queues = match excluded {
+        Some(names) => {
+            Queues::AllBut(names.into_iter().filter(|name| !served.contains(name)).map(str::to_owned).collect())
+        }
+        None => Queues::or(served, Queues::AllBut(Vec::new())),
+    };
+    let has_cron = arguments.last("--enable-cron --enable_cron").or(line.variable(&["GOOD_JOB_ENABLE_CRON"]));
+    let keeps_one = has_cron.filter(|value| !["false", "0"].contains(value)).map(|_| "These workers also run cron");
+    Some(Ok(Worker { keeps_one, ..Worker::new(queues, slots) }))
+}
 
 struct GoodJob {
     /// The application's `enable_pauses`.

@@ -16,12 +16,15 @@ use crate::{
         },
         queue::{
             AnyQueue, Depth, Kind,
+            command::{Arguments, CommandLine, Queues, Worker, count},
             listing::{Findings, Search},
         },
     },
 };
 
-inventory::submit!(Kind::new("procrastinate", parse).in_postgres(|store, search| Box::pin(find(store, search))));
+inventory::submit!(
+    Kind::new("procrastinate", parse).in_postgres(|store, search| Box::pin(find(store, search))).run_by(worker)
+);
 
 struct Procrastinate {
     jobs: String,
@@ -51,6 +54,20 @@ impl Layout for Tables {
             _ => "there is no table procrastinate_jobs: check schema and the database, and that migrations have run",
         }))
     }
+}
+
+/// `procrastinate worker`, also through Django's `manage.py`.
+fn worker(line: &CommandLine) -> Option<Result<Worker, &'static str>> {
+    let flags = "-v --verbose -w --wait --one-shot -l --listen-notify --no-listen-notify";
+    let arguments = Arguments::parse(line.after(&["procrastinate"])?, flags, "");
+    arguments.words.iter().take(2).find(|command| **command == "worker")?;
+    let named = arguments.last("-q --queues --queue").or(line.variable(&["PROCRASTINATE_WORKER_QUEUES"]));
+    let all = arguments.or_default(Queues::AllBut(Vec::new()));
+    let concurrency = arguments.last("-c --concurrency").or(line.variable(&["PROCRASTINATE_WORKER_CONCURRENCY"]));
+    Some(Ok(Worker::new(
+        Queues::or(named.into_iter().flat_map(|list| list.split(',')), all),
+        concurrency.map_or(Some(1), count),
+    )))
 }
 
 fn parse(keys: &mut Keys) -> AnyQueue {

@@ -34,7 +34,7 @@ struct Sql(UserQuery);
 
 fn parse(keys: &mut Keys) -> AnyQueue {
     keys.require("query", "a SELECT that gives the backlog");
-    AnyQueue::Postgres(Box::new(Sql(UserQuery::new(&keys.text_or("query", "")))))
+    AnyQueue::Postgres(Box::new(Sql(UserQuery::new(&keys.text_or("query", ""), keys.flag("firstValue") == Some(true)))))
 }
 
 #[async_trait]

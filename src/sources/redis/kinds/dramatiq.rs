@@ -11,6 +11,7 @@ use crate::{
     sources::{
         queue::{
             AnyQueue, Depth, Kind,
+            command::{Arguments, CommandLine, Queues, Worker, count},
             listing::{Findings, Found, Search},
         },
         redis::{
@@ -21,7 +22,7 @@ use crate::{
     },
 };
 
-inventory::submit!(Kind::new("dramatiq", parse).in_redis(|store, search| Box::pin(find(store, search))));
+inventory::submit!(Kind::new("dramatiq", parse).in_redis(|store, search| Box::pin(find(store, search))).run_by(worker));
 
 /// The latest to have fallen silent. The messages of any before them stay running, and the backlog is the same.
 const MOST_DEAD_WORKERS: usize = 200;
@@ -31,6 +32,17 @@ struct Dramatiq {
     queues: Vec<String>,
     heartbeat_seconds: f64,
     delayed: OwnMirrors,
+}
+
+/// `dramatiq`, and django-dramatiq's `rundramatiq`. The default for processes is the node's cores, so it is unknown.
+fn worker(line: &CommandLine) -> Option<Result<Worker, &'static str>> {
+    let flags = "--skip-logging --use-spawn --watch-use-polling --verbose --reload --reload-use-polling --use-gevent";
+    let words = line.after(&["dramatiq", "dramatiq-gevent", "rundramatiq"])?;
+    let arguments = Arguments::parse(words, flags, "-Q --queues -P --path");
+    let queues = Queues::or(arguments.all("-Q --queues"), arguments.or_default(Queues::AllBut(Vec::new())));
+    let (processes, threads) = (arguments.last("-p --processes"), arguments.last("-t --threads").unwrap_or("8"));
+    let both = processes.and_then(count).zip(count(threads));
+    Some(Ok(Worker::new(queues, both.map(|(processes, threads)| processes.saturating_mul(threads)))))
 }
 
 fn parse(keys: &mut Keys) -> AnyQueue {

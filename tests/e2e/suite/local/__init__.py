@@ -1,5 +1,6 @@
 """The cluster without containers: plain processes, in the namespaces that scripts/e2e made for them."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -18,8 +19,9 @@ from suite.waiting import check
 class LocalCluster:
     def __init__(self, keda: Path, namespaces: list[str], work: Path, processes: Processes) -> None:
         self._work, self._processes = work, processes
-        # Each namespace has a range of loopback addresses: .1 and .2 for the scaler, and .100 for the store.
+        # Each namespace has a range of loopback addresses, with .1 and .2 for the scaler.
         self._ranges = {name: f"127.1.{index}" for index, name in enumerate(namespaces)}
+        self._stores = itertools.count(1)
         self._set_up_network()
         self._plane = ControlPlane(keda, work, processes)
         self.api = self._plane.api
@@ -38,7 +40,7 @@ class LocalCluster:
             run("mount", "--no-mtab", "--bind", self._work / name, f"/etc/{name}")
 
     def start_store(self, namespace: str, kind: StoreKind) -> ProcessStore:
-        return ProcessStore(self._processes, kind, f"{self._ranges[namespace]}.100", self._work / f"{namespace}.store")
+        return ProcessStore(self._processes, kind, f"127.2.0.{next(self._stores)}", self._work / f"{namespace}.store")
 
     def start_scaler(self, namespace: str, values: Json) -> Replicas:
         addresses = self._scaler_addresses(namespace)

@@ -20,7 +20,11 @@ use crate::{
     config::{Keys, KindTraits},
     model::{Completed, ReadError, Reading, quote},
     sources::{
-        queue::{AnyQueue, Depth, Kind, missing::warn_of_missing},
+        queue::{
+            AnyQueue, Depth, Kind,
+            command::{Arguments, CommandLine, Queues, Worker, count},
+            missing::warn_of_missing,
+        },
         redis::{
             Queue,
             client::{Batch, Redis, Replies, Slot},
@@ -30,7 +34,9 @@ use crate::{
 };
 
 inventory::submit!(Kind::new("bullmq", parse).in_redis(|store, search| Box::pin(find::bullmq(store, search))));
-inventory::submit!(Kind::new("bull", parse_bull).in_redis(|store, search| Box::pin(find::bull(store, search))));
+inventory::submit!(
+    Kind::new("bull", parse_bull).in_redis(|store, search| Box::pin(find::bull(store, search))).run_by(n8n_worker)
+);
 
 struct BullMq {
     queues: Vec<QueueKeys>,
@@ -39,6 +45,20 @@ struct BullMq {
     manual_limits: ManualLimits,
     /// Off unless asked for: CLIENT LIST is an admin command, and costs Redis time for every client.
     count_workers: bool,
+}
+
+/// `n8n worker`, whose one queue is `jobs`. The variable wins over the option unless it is -1.
+fn n8n_worker(line: &CommandLine) -> Option<Result<Worker, &'static str>> {
+    let arguments = Arguments::parse(line.after(&["n8n"])?, "", "");
+    arguments.words.first().filter(|command| **command == "worker")?;
+    let limit = line.variable(&["N8N_CONCURRENCY_PRODUCTION_LIMIT"]).filter(|limit| *limit != "-1");
+    let concurrency = count(limit.or(arguments.last("--concurrency")).unwrap_or("10"));
+    let mut worker = Worker::new(Queues::Named(vec!["jobs".to_owned()]), concurrency);
+    worker.keys.extend(line.variable(&["QUEUE_BULL_PREFIX"]).map(|prefix| ("prefix", prefix.to_owned())));
+    let database = line.variable(&["QUEUE_BULL_REDIS_DB"]).unwrap_or("0");
+    let port = line.variable(&["QUEUE_BULL_REDIS_PORT"]).unwrap_or("6379");
+    let store = line.variable(&["QUEUE_BULL_REDIS_HOST"]).map(|host| format!("redis://{host}:{port}/{database}"));
+    Some(Ok(worker.on(store.as_deref())))
 }
 
 fn parse(keys: &mut Keys) -> AnyQueue {

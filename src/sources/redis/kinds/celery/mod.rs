@@ -2,6 +2,7 @@
 
 mod bindings;
 mod broker;
+mod command;
 mod find;
 mod heartbeats;
 mod message;
@@ -40,7 +41,9 @@ use crate::{
     },
 };
 
-inventory::submit!(Kind::new("celery", parse).in_redis(|store, search| Box::pin(find::find(store, search))));
+inventory::submit!(
+    Kind::new("celery", parse).in_redis(|store, search| Box::pin(find::find(store, search))).run_by(command::worker)
+);
 
 struct Celery {
     broker: Broker,
@@ -144,7 +147,7 @@ impl Queue for Celery {
         Ok(reading)
     }
 
-    async fn advice(&self, store: &Redis, reading: &Reading, _: Depth) -> Result<Vec<String>, ReadError> {
+    async fn advice(&self, store: &Redis, _: &Reading, _: Depth) -> Result<Vec<String>, ReadError> {
         let mut advice = self.broker.unread_lists(store).await?;
         let (began, listener) = (Instant::now(), self.listener(store).await?);
         let workers = listener.workers(began, self.period, |_| true, |_| false).await?.workers;
@@ -159,11 +162,6 @@ impl Queue for Celery {
         } else if !workers.iter().any(|worker| self.may_serve(worker)) {
             advice
                 .push(format!("workerPattern matches no live worker ({names}): unless the fleet is at zero, mend it"));
-        }
-        if self.acks_late.is_none() && reading.running > Some(0.0) && reading.prefetched >= reading.running {
-            advice.push(
-                "tasks with acks_late count as both prefetched and running: set acksLate to true or false".to_owned(),
-            );
         }
         Ok(advice)
     }

@@ -16,7 +16,10 @@ use crate::{
     config::{Keys, KindTraits},
     model::{Completed, ReadError, Reading},
     sources::{
-        queue::{AnyQueue, Depth, Kind},
+        queue::{
+            AnyQueue, Depth, Kind,
+            command::{Arguments, CommandLine, Queues, UNKNOWN, Worker},
+        },
         redis::{
             Queue,
             client::{Batch, Redis},
@@ -25,7 +28,7 @@ use crate::{
     },
 };
 
-inventory::submit!(Kind::new("laravel", parse).in_redis(|store, search| Box::pin(find(store, search))));
+inventory::submit!(Kind::new("laravel", parse).in_redis(|store, search| Box::pin(find(store, search))).run_by(worker));
 
 struct Laravel {
     names: Vec<String>,
@@ -50,6 +53,28 @@ struct Payload {
     created_at: Option<f64>,
     pushed_at: Option<String>,
     delay: Option<f64>,
+}
+
+/// `artisan queue:work` and `queue:listen`, which run one job at a time.
+fn worker(line: &CommandLine) -> Option<Result<Worker, &'static str>> {
+    let flags = "--daemon --once --stop-when-empty --force --json -q --quiet --silent -v --verbose --ansi --no-ansi -n \
+                 --no-interaction";
+    let arguments = Arguments::parse(line.after(&["artisan"])?, flags, "");
+    let connection = match arguments.words[..] {
+        ["horizon"] => return Some(Err("Horizon's queues are in config/horizon.php: write its trigger by hand")),
+        ["queue:work" | "queue:listen", connection, ..] => Some(connection),
+        ["queue:work" | "queue:listen"] => line.variable(&["QUEUE_CONNECTION"]),
+        _ => return None,
+    };
+    if connection.is_some_and(|name| ["database", "sqs", "beanstalkd", "rabbitmq", "sync"].contains(&name)) {
+        return Some(Err("its queue connection is not Redis"));
+    }
+    let named =
+        arguments.last("--queue").or(line.variable(&["REDIS_QUEUE"])).into_iter().flat_map(|list| list.split(','));
+    let mut worker = Worker::new(Queues::or(named, arguments.or_default(Queues::Default("default"))), Some(1));
+    let connection = connection.filter(|name| *name != "redis" && !name.contains(UNKNOWN));
+    worker.keys.extend(connection.map(|name| ("queueConnection", name.to_owned())));
+    Some(Ok(worker))
 }
 
 fn parse(keys: &mut Keys) -> AnyQueue {

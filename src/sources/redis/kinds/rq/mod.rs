@@ -1,5 +1,6 @@
 //! `rq`: RQ's queues and registries. RQ's own counts clean the registries, which is a write, so the keys are read raw.
 
+mod command;
 mod finished;
 mod limited;
 mod queue;
@@ -31,7 +32,9 @@ use crate::{
     },
 };
 
-inventory::submit!(Kind::new("rq", parse).in_redis(|store, search| Box::pin(find(store, search))));
+inventory::submit!(
+    Kind::new("rq", parse).in_redis(|store, search| Box::pin(find(store, search))).run_by(command::worker)
+);
 
 struct Rq {
     prefix: Prefix,

@@ -1,5 +1,6 @@
 //! `sidekiq`: Sidekiq 6 to 8. A list for each queue, and two sorted sets, `schedule` and `retry`, for all queues together.
 
+mod command;
 mod find;
 mod processes;
 
@@ -11,6 +12,7 @@ use std::{
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
 use processes::Processes;
+pub use processes::sidekiq_processes;
 use redis::cmd;
 use serde::Deserialize;
 
@@ -28,7 +30,9 @@ use crate::{
     },
 };
 
-inventory::submit!(Kind::new("sidekiq", parse).in_redis(|store, search| Box::pin(find::find(store, search))));
+inventory::submit!(
+    Kind::new("sidekiq", parse).in_redis(|store, search| Box::pin(find::find(store, search))).run_by(command::worker)
+);
 
 const TIMED_SETS: [&str; 2] = ["retry", "schedule"];
 /// Processes beat every 5 or 10 s.

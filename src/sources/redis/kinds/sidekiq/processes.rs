@@ -165,3 +165,15 @@ impl Process {
         Ok(self)
     }
 }
+
+/// The host and the queues of each live process.
+pub async fn sidekiq_processes(
+    store: &Redis,
+    namespace: Option<&str>,
+) -> Result<Vec<(String, Vec<String>)>, ReadError> {
+    let prefix = namespace.map(|name| format!("{name}:")).unwrap_or_default();
+    let describe = |process: Process| {
+        (process.identity.split(':').next().unwrap_or_default().to_owned(), Vec::from_iter(process.queues))
+    };
+    Ok(Processes::read(store, &prefix, None).await?.all.into_iter().map(describe).collect())
+}
