@@ -1,7 +1,6 @@
 //! The benchmarks: `scripts/bench [NAME...]`. Each measures its baseline in the same run, against real servers.
 
 mod admission;
-mod builds;
 mod calls;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/integration/conformance/mod.rs"]
@@ -14,6 +13,7 @@ mod keda;
 mod kinds;
 mod payloads;
 mod reading;
+mod simulate;
 mod soak;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/integration/support/mod.rs"]
@@ -32,6 +32,7 @@ const ALL: &[(&str, fn())] = &[
     ("calls", calls::run),
     ("admission", admission::run),
     ("wake", wake::run),
+    ("simulate", simulate::run),
     ("soak", soak::run),
 ];
 /// It takes ten minutes, and so runs only by name.

@@ -4,32 +4,29 @@ use std::time::Duration;
 
 use super::{sizes, yes_or_no};
 use crate::{
-    builds::Build,
     crowd::{Crowd, Plan},
-    support::http,
+    support::{http, jobweir},
 };
 
 const SPREAD: Duration = Duration::from_secs(4);
 
 pub fn run() {
     println!(
-        "| Workloads | One quota | Build | Failed polls | CPU of a round of polls, s | Of a scrape, s \
+        "| Workloads | One quota | Failed polls | CPU of a round of polls, s | Of a scrape, s \
          | Of `/v1/workloads`, s | Peak MiB after the polls | After all | Connections |\n\
-         |---|---|---|---|---|---|---|---|---|---|"
+         |---|---|---|---|---|---|---|---|---|"
     );
     for quota in [false, true] {
         for triggers in sizes() {
-            for build in Build::BOTH {
-                let cells = measure(Plan { kind: "table", triggers, round_trip_millis: 0, quota }, build);
-                println!("| {triggers} | {} | {} | {cells} |", yes_or_no(quota), build.name());
-            }
+            let cells = measure(Plan { kind: "table", triggers, round_trip_millis: 0, quota });
+            println!("| {triggers} | {} | {cells} |", yes_or_no(quota));
         }
     }
 }
 
 /// Each CPU time includes what the open streams cost meanwhile.
-fn measure(plan: Plan, build: Build) -> String {
-    let mut crowd = Crowd::start(plan, build.command(&["serve"]));
+fn measure(plan: Plan) -> String {
+    let mut crowd = Crowd::start(plan, jobweir(&["serve"]));
     crowd.open_streams();
     let process = &crowd.scaler.process;
     let opened = process.cpu_seconds();

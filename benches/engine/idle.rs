@@ -9,7 +9,6 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use super::sizes;
 use crate::{
-    builds::Build,
     conformance::Store,
     keda, millis, quantile,
     support::{Activity, Redis, Scaler},
@@ -20,22 +19,20 @@ const WOKEN: usize = 50;
 
 pub fn run() {
     println!(
-        "| Store | Idle streams | Build | Statements or commands/s | Store, % of a core | jobweir, % of a core \
-         | Median time to wake, ms | Longest, ms |\n|---|---|---|---|---|---|---|---|"
+        "| Store | Idle streams | Statements or commands/s | Store, % of a core | jobweir, % of a core \
+         | Median time to wake, ms | Longest, ms |\n|---|---|---|---|---|---|---|"
     );
     let mut postgres = keda::shared_table();
     postgres.sql("ALTER SYSTEM SET shared_preload_libraries = pg_stat_statements; CREATE EXTENSION pg_stat_statements");
     postgres.stop();
     postgres.resume();
     for (name, store) in [("Postgres", Store::Postgres(postgres)), ("Redis", Store::Redis(Redis::start()))] {
-        for build in Build::BOTH {
-            println!("| {name} | {} | {} | {} |", sizes()[0], build.name(), measure(&store, build));
-        }
+        println!("| {name} | {} | {} |", sizes()[0], measure(&store));
     }
 }
 
-fn measure(store: &Store, build: Build) -> String {
-    let scaler = Scaler::spawn(&mut build.command(&["serve", "--connection", &store.url()]));
+fn measure(store: &Store) -> String {
+    let scaler = Scaler::start(&["--connection", &store.url()]);
     let mut streams = keda::open_all(&scaler, sizes()[0], |queue| match store {
         Store::Postgres(_) => keda::table_keys(queue) + "; notifyChannel=none",
         Store::Redis(_) => format!("listName={queue}"),

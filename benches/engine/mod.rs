@@ -1,4 +1,4 @@
-//! Many push triggers on one replica with the default pool, beside the release.
+//! Many push triggers on one replica with the default pool.
 //!
 //! `PARTS=polls,idle,growth` chooses some parts, and `KINDS=table,celery,sidekiq` some kinds of `polls`.
 //! `TRIGGERS=20,200` replaces the two sizes.

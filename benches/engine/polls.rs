@@ -10,9 +10,9 @@ use std::{
 
 use super::{SYNC, sizes, yes_or_no};
 use crate::{
-    builds::Build,
     chosen,
     crowd::{Crowd, Plan, Round},
+    support::jobweir,
 };
 
 const RECOVERY: Duration = Duration::from_secs(10);
@@ -21,8 +21,8 @@ const SHORT_SPREAD: Duration = Duration::from_secs(5);
 
 pub fn run() {
     println!(
-        "| Kind | Triggers | Round trip, ms | One quota | Build | Failed, all at once | Longest of those polls, s \
-         | Failed, over 15 s | Failed, 10 to 15 s after a restart |\n|---|---|---|---|---|---|---|---|---|"
+        "| Kind | Triggers | Round trip, ms | One quota | Failed, all at once | Longest of those polls, s \
+         | Failed, over 15 s | Failed, 10 to 15 s after a restart |\n|---|---|---|---|---|---|---|---|"
     );
     let [few, many] = sizes();
     for (triggers, round_trip_millis, quotas) in
@@ -32,22 +32,14 @@ pub fn run() {
         let plans: Vec<_> = kinds
             .flat_map(|kind| quotas.iter().map(move |&quota| Plan { kind, triggers, round_trip_millis, quota }))
             .collect();
-        let results = Build::BOTH.map(|build| side_by_side(&plans, build));
-        for (at, plan) in plans.iter().enumerate() {
-            for (build, cells) in Build::BOTH.iter().zip(&results) {
-                let (kind, quota) = (plan.kind, yes_or_no(plan.quota));
-                println!(
-                    "| `{kind}` | {triggers} | {round_trip_millis} | {quota} | {} | {} |",
-                    build.name(),
-                    cells[at]
-                );
-            }
+        for (plan, cells) in plans.iter().zip(side_by_side(&plans)) {
+            println!("| `{}` | {triggers} | {round_trip_millis} | {} | {cells} |", plan.kind, yes_or_no(plan.quota));
         }
     }
 }
 
-fn side_by_side(plans: &[Plan], build: Build) -> Vec<String> {
-    let mut crowds: Vec<_> = plans.iter().map(|&plan| Crowd::start(plan, build.command(&["serve"]))).collect();
+fn side_by_side(plans: &[Plan]) -> Vec<String> {
+    let mut crowds: Vec<_> = plans.iter().map(|&plan| Crowd::start(plan, jobweir(&["serve"]))).collect();
     let openings: Vec<_> = crowds
         .iter_mut()
         .map(|crowd| {
@@ -61,7 +53,7 @@ fn side_by_side(plans: &[Plan], build: Build) -> Vec<String> {
         sleep(RECOVERY);
         let restarted = crowd.poll(SHORT_SPREAD);
         let [first, second, third] = [&opening, &steady, &restarted].map(|round| {
-            if let Some(failure) = round.failures.first().filter(|_| build == Build::Current) {
+            if let Some(failure) = round.failures.first() {
                 eprintln!("a poll failed: {failure}");
             }
             round.failures.len()

@@ -10,7 +10,6 @@ use serde_json::{Map, Value, json};
 
 use super::{CELERY_HELD, CELERY_LIST, DRAMATIQ_DELAYS, Place, QUEUE, ROUND_TRIP_MILLIS, at_distance};
 use crate::{
-    builds::Build,
     chosen,
     conformance::{Driver, Store, When},
     keda,
@@ -29,8 +28,8 @@ const STREAMS: u32 = 20;
 
 pub fn run() {
     println!(
-        "| Future jobs in | Jobs | Round trip, ms | Build | Exact after, s | Ready | Deferred | Workers \
-         | jobweir's peak, MiB | 20 idle streams, kB/s |\n|---|---|---|---|---|---|---|---|---|---|"
+        "| Future jobs in | Jobs | Round trip, ms | Exact after, s | Ready | Deferred | Workers \
+         | jobweir's peak, MiB | 20 idle streams, kB/s |\n|---|---|---|---|---|---|---|---|---|"
     );
     for place in PLACES.into_iter().filter(|place| chosen("KINDS", place.kind)) {
         for jobs in SIZES {
@@ -39,24 +38,20 @@ pub fn run() {
             driver.fill(&store, QUEUE, When::Future, jobs);
             store.lua(QUEUE, place.moving);
             for millis in ROUND_TRIP_MILLIS {
-                for build in Build::BOTH {
-                    let cells = measure(driver, &store, jobs, build, millis);
-                    println!("| {} | {jobs} | {millis} | {} | {cells} |", place.name, build.name());
-                }
+                println!("| {} | {jobs} | {millis} | {} |", place.name, measure(driver, &store, jobs, millis));
             }
         }
     }
 }
 
-fn measure(driver: &Driver, store: &Store, jobs: u32, build: Build, millis: u64) -> String {
+fn measure(driver: &Driver, store: &Store, jobs: u32, millis: u64) -> String {
     let (proxy, url) = at_distance(store, millis);
     let keys: Map<_, _> = pairs(&driver.workload(QUEUE)).map(|(key, value)| (key.to_owned(), json!(value))).collect();
     let config = json!({"connections": {"default": {"url": url}}, "workloads": {QUEUE: keys}});
-    // The release keeps nothing from one reading to the next, so more time would not change its answer.
-    let patience = Duration::from_secs(if build == Build::Release { 3 } else { 30 });
+    let patience = Duration::from_secs(30);
 
     let began = Instant::now();
-    let scaler = build.serve(&config.to_string(), &[]);
+    let scaler = Scaler::with_flags(&config.to_string(), &[]);
     let (decision, exact_after) = loop {
         let response = scaler.get(&format!("/v1/workloads/{QUEUE}"));
         let decision = if http::status(&response) == 200 { http::json(&response) } else { Value::Null };
@@ -71,7 +66,7 @@ fn measure(driver: &Driver, store: &Store, jobs: u32, build: Build, millis: u64)
     let traffic = idle_traffic(driver, &scaler, &proxy);
     let count = |name: &str| {
         let reading = &decision["reading"];
-        let bound = reading["bounds"][name].as_str().or((reading["saturated"] == true).then_some("saturated"));
+        let bound = reading["bounds"][name].as_str();
         format!("{}{}", reading[name], bound.map_or(String::new(), |bound| format!(" ({bound})")))
     };
     let (workers, memory) = (&decision["desiredWorkers"], scaler.process.mebibytes("VmHWM"));

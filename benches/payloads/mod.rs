@@ -1,4 +1,4 @@
-//! What reading payloads costs Redis and jobweir, beside the release. `PARTS=peak,future,trips` chooses some parts.
+//! What reading payloads costs Redis and jobweir. `PARTS=peak,future,trips` chooses some parts.
 
 mod future;
 mod peak;

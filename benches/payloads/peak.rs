@@ -4,10 +4,9 @@ use serde_json::Value;
 
 use super::{CELERY_HELD, CELERY_LIST, DRAMATIQ_DELAYS, Place, QUEUE, ROUND_TRIP_MILLIS, at_distance};
 use crate::{
-    builds::Build,
     chosen,
     conformance::{Copies, Store, When},
-    support::{Redis, pairs},
+    support::{Redis, jobweir, pairs},
 };
 
 const PLACES: [Place; 5] = [
@@ -38,7 +37,7 @@ fn orders() -> [(&'static str, Vec<(u32, usize)>); 4] {
 }
 
 pub fn run() {
-    println!("| Payloads in | Order | Jobs | Build | Loopback, MiB | 20 ms, MiB |\n|---|---|---|---|---|---|");
+    println!("| Payloads in | Order | Jobs | Loopback, MiB | 20 ms, MiB |\n|---|---|---|---|---|");
     for place in PLACES.into_iter().filter(|place| chosen("KINDS", place.kind)) {
         for (order, runs) in orders() {
             let driver = place.driver();
@@ -50,24 +49,22 @@ pub fn run() {
             store.lua(QUEUE, place.moving);
             store.send("SAVE");
             let jobs = 1 + runs.iter().map(|(count, _)| count).sum::<u32>() - u32::from(place.kind == "stream");
-            for build in Build::BOTH {
-                let [near, far] = ROUND_TRIP_MILLIS.map(|millis| rise(&mut store, place, build, millis));
-                println!("| {} | {order} | {jobs} | {} | {near} | {far} |", place.name, build.name());
-            }
+            let [near, far] = ROUND_TRIP_MILLIS.map(|millis| rise(&mut store, place, millis));
+            println!("| {} | {order} | {jobs} | {near} | {far} |", place.name);
         }
     }
 }
 
 /// With the jobs that were counted, since a reading that gives up costs nothing.
-fn rise(store: &mut Store, place: Place, build: Build, millis: u64) -> String {
+fn rise(store: &mut Store, place: Place, millis: u64) -> String {
     // Only a restart resets the peak.
     let Store::Redis(redis) = store else { unreachable!() };
     redis.stop();
     redis.resume();
     let (_proxy, url) = at_distance(store, millis);
     let before = mebibytes(store.redis(), "used_memory");
-    let mut explain = build.command(&["explain", "--json", "--connection", &url]);
-    explain.args(pairs(&build.workload(place.driver(), QUEUE)).map(|(key, value)| format!("{key}={value}")));
+    let mut explain = jobweir(&["explain", "--json", "--connection", &url]);
+    explain.args(pairs(&place.driver().workload(QUEUE)).map(|(key, value)| format!("{key}={value}")));
     let counted = match serde_json::from_slice::<Value>(&explain.output().unwrap().stdout) {
         Ok(Value::Object(decision)) => {
             let reading = &decision["reading"];

@@ -4,18 +4,17 @@ use std::{thread::sleep, time::Duration};
 
 use super::{QUEUE, ROUND_TRIP_MILLIS, at_distance};
 use crate::{
-    builds::Build,
     chosen,
     conformance::{Driver, Store, When},
     millis, quantile,
-    support::{eventually, explain},
+    support::{Scaler, eventually, explain},
 };
 
 const JOBS: u32 = 3000;
 const READS: usize = 9;
 
 pub fn run() {
-    println!("| Kind | Queue | Build | Round trips | Loopback, ms | 20 ms away, ms |\n|---|---|---|---|---|---|");
+    println!("| Kind | Queue | Round trips | Loopback, ms | 20 ms away, ms |\n|---|---|---|---|---|");
     for driver in Driver::all().into_iter().filter(|driver| chosen("KINDS", driver.kind)) {
         let store = (driver.start)();
         if !matches!(store, Store::Redis(_)) {
@@ -27,20 +26,18 @@ pub fn run() {
         let running = || explain(&store.url(), &driver.workload("mail"))["reading"]["running"].clone();
         eventually("the worker has its jobs", || running() == driver.holds);
         for (queue, what) in [("mail", "3,000 ready, and a worker"), (QUEUE, "3,000 future")] {
-            for build in Build::BOTH {
-                let keys = build.workload(driver, queue) + "; maxStaleSeconds=0";
-                let [(_, near), (trips, far)] = ROUND_TRIP_MILLIS.map(|away| measure(&store, &keys, build, away));
-                println!("| `{}` | {what} | {} | {trips} | {near:.1} | {far:.1} |", driver.kind, build.name());
-            }
+            let keys = driver.workload(queue) + "; maxStaleSeconds=0";
+            let [(_, near), (trips, far)] = ROUND_TRIP_MILLIS.map(|away| measure(&store, &keys, away));
+            println!("| `{}` | {what} | {trips} | {near:.1} | {far:.1} |", driver.kind);
         }
     }
 }
 
 /// The medians of the round trips and of the milliseconds.
-fn measure(store: &Store, keys: &str, build: Build, away: u64) -> (f64, f64) {
+fn measure(store: &Store, keys: &str, away: u64) -> (f64, f64) {
     let (proxy, url) = at_distance(store, away);
     let config = serde_json::json!({"connections": {"default": {"url": url}}});
-    let scaler = build.serve(&config.to_string(), &["--reuse-millis=0"]);
+    let scaler = Scaler::with_flags(&config.to_string(), &["--reuse-millis=0"]);
     let read = || assert!(scaler.metric(keys).is_ok(), "{keys}: {}", scaler.process.output());
     // Warm is when what `serve` does in the background is over, but for Celery's heartbeats.
     read();

@@ -10,7 +10,10 @@ use prometheus_client::{
 };
 
 use crate::{
-    control::{Cause, Ceiling, Forecast, Policy},
+    control::{
+        Cause, Ceiling, Forecast, Policy,
+        totals::{Counters, WAIT_BUCKETS},
+    },
     engine::{
         meters::Meters,
         publish::{Admitted, FleetReport, HealthReport, Series, Status},
@@ -27,6 +30,7 @@ pub struct Row {
     /// Its state and its cause, and the seconds for which the state has lasted.
     health: ([&'static str; 2], f64),
     read: Option<(Status, Forecast)>,
+    counters: Counters,
 }
 
 /// A name, its help, and its value. What is unknown has no series.
@@ -152,7 +156,33 @@ impl Collector for Workloads {
         })?;
         family(counter, "admission_refusals", "Those that refused", &|row| {
             plain(row.admitted.map(|totals| totals.refusals as f64))
-        })
+        })?;
+        family(counter, "jobs_started", "Jobs that started, as inferred from the counts", &|row| {
+            plain(Some(row.counters.started))
+        })?;
+        family(counter, "jobs_late", "Those that had waited past the wait target or the deadline", &|row| {
+            plain(row.target_wait_seconds.or(row.deadline_seconds).map(|_| row.counters.late))
+        })?;
+        family(counter, "worker_seconds", "The replicas, summed over time", &|row| {
+            plain(Some(row.counters.worker_seconds))
+        })?;
+
+        let help = "What started jobs had waited, as inferred from the counts";
+        let mut waits = encoder.encode_descriptor("wait_seconds", help, None, MetricType::Histogram)?;
+        for Row { name, counters, .. } in self.0.iter().filter(|row| row.counters.started > 0.0) {
+            let (mut below, totals) = (0, counters.within.into_iter().chain([counters.started]));
+            let buckets = WAIT_BUCKETS.into_iter().chain([f64::INFINITY]).zip(totals.map(|total| total.round() as u64));
+            let buckets: Vec<_> = buckets
+                .map(|(bound, total)| (bound, total.saturating_sub(std::mem::replace(&mut below, total))))
+                .collect();
+            waits.encode_family(&[("workload", &**name)])?.encode_histogram::<Labels<'_>>(
+                counters.wait_seconds,
+                below,
+                &buckets,
+                None,
+            )?;
+        }
+        Ok(())
     }
 }
 
@@ -163,6 +193,7 @@ impl Row {
         admitted: Option<Admitted>,
         health: &HealthReport,
         status: Option<Status>,
+        counters: Counters,
     ) -> Self {
         let read = status.map(|status| (status.forecast(), status)).map(|(forecast, status)| (status, forecast));
         Self {
@@ -175,6 +206,7 @@ impl Row {
                 (unix_seconds() - health.since.0).floor(),
             ),
             read,
+            counters,
         }
     }
 

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     ConfigOptions, Failure, logging,
     serve::{HttpOptions, listen, termination},
-    startup::Loaded,
+    startup::{Loaded, StateOption},
     tuning,
 };
 use crate::{api::http, engine::drive};
@@ -25,6 +25,8 @@ pub struct Options {
     #[command(flatten)]
     tuning: tuning::Options,
     #[command(flatten)]
+    state: StateOption,
+    #[command(flatten)]
     logging: logging::Options,
 }
 
@@ -35,19 +37,20 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     }
     let token = options.http.token()?;
     options.logging.install();
-    let (service, reloading) = loaded.start(options.tuning)?;
+    let (service, reloading) = loaded.start(options.tuning, options.state).await?;
     let terminated = termination()?;
     let listener = listen("--http-addr", options.http.http_addr).await?;
     let address = listener.local_addr()?;
     tracing::info!(http = %address, version = env!("CARGO_PKG_VERSION"), "listening");
 
     service.start_serving();
-    // Nothing needs finishing: the next start carries on from what Azure shows.
+    // No operation needs finishing: the next start carries on from what Azure shows.
     tokio::select! {
         never = http::serve(listener, token, Arc::clone(&service), CancellationToken::new()) => match never {},
         () = drive::drive(Arc::clone(&service), options.dry_run) => {}
         () = reloading => {}
         () = terminated => tracing::info!("shutting down"),
     }
+    service.save_state(true).await;
     Ok(())
 }

@@ -74,14 +74,14 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     Ok(())
 }
 
-struct Subject {
-    trigger: Trigger,
+pub struct Subject {
+    pub trigger: Trigger,
     /// The trigger's place in a manifest.
-    label: Option<String>,
+    pub label: Option<String>,
     warnings: Vec<String>,
 }
 
-fn from_manifest(service: &Service, path: &Path, namespace: &str) -> Result<Vec<Subject>, Failure> {
+pub fn from_manifest(service: &Service, path: &Path, namespace: &str) -> Result<Vec<Subject>, Failure> {
     let triggers = crate::config::external_triggers(&manifests::read(path)?);
     if triggers.is_empty() {
         return Err(Failure::input(format!("{} has no trigger of type external or external-push", path.display())));

@@ -60,7 +60,7 @@ fn metadata(text: &str) {
         assert!(decision.desired_workers <= policy.max_workers.get());
         assert!(!decision.reason(policy, inputs).is_empty() && !decision.steps(policy, inputs).is_empty());
         let line = Line::new(policy, inputs, Some(3));
-        assert!(!Forecast::new(&line, *inputs.estimate, policy.deadline, 0.0).summary().contains("NaN"));
+        assert!(!Forecast::new(&line, inputs.estimate, policy.deadline, 0.0).summary().contains("NaN"));
         assert!(policy.deadline.is_none_or(|deadline| Admission::decide(deadline, &line, 1.0).admits() || jobs > 0.0));
     }
 }

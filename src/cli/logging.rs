@@ -35,3 +35,8 @@ impl Options {
         tracing_subscriber::registry().with(layer).with(ours).init();
     }
 }
+
+/// For a command whose standard output is its result.
+pub fn warnings_only() {
+    Options { log_format: Format::Text, log_level: LevelFilter::WARN }.install();
+}

@@ -11,9 +11,11 @@ pub mod fuzz;
 mod logging;
 mod manifests;
 mod migrate;
+mod progress;
 mod recommended;
 mod reload;
 mod replay;
+mod report;
 mod serve;
 mod simulate;
 mod startup;
@@ -61,7 +63,9 @@ enum Command {
     Discover(discover::command::Options),
     /// Print manifests with their built-in Postgres and Redis triggers moved to jobweir
     Migrate(migrate::command::Options),
-    /// Scale a burst of made-up jobs; needs no database
+    /// Show what jobs waited, and what each way of scaling would have cost
+    Report(report::Options),
+    /// Scale made-up jobs beside KEDA's own trigger; needs no database
     Demo(demo::Options),
     /// Replay traffic through a model, and compare jobweir with other signals
     Simulate(simulate::Options),
@@ -158,6 +162,14 @@ impl From<io::Error> for Failure {
     }
 }
 
+/// Takes a leading argument that is no `KEY=VALUE` off the rest.
+fn source_and_keys(arguments: &[String]) -> (Option<&str>, &[String]) {
+    match arguments.split_first() {
+        Some((first, rest)) if !first.contains('=') || std::path::Path::new(first).is_file() => (Some(first), rest),
+        _ => (None, arguments),
+    }
+}
+
 fn key_values(arguments: &[String]) -> Result<Vec<(&str, &str)>, Failure> {
     let mut pairs: Vec<(&str, &str)> = Vec::new();
     for argument in arguments {
@@ -206,8 +218,9 @@ fn execute(cli: Cli) -> Result<(), Failure> {
             Command::Check(options) => check::run(options).await,
             Command::Discover(options) => discover::command::run(options).await,
             Command::Migrate(options) => migrate::command::run(options).await,
+            Command::Report(options) => report::run(options).await,
             Command::Simulate(options) => simulate::run(&options),
-            Command::Replay(options) => replay::run(&options),
+            Command::Replay(options) => replay::run(options).await,
             Command::Demo(options) => demo::run(options).await,
         }
     });

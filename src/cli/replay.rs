@@ -7,36 +7,92 @@ use std::{
 
 use clap::Args;
 
-use super::{Failure, key_values, print};
+use super::{Failure, key_values, logging, print, startup::StateOption};
 use crate::{
     config::{Keys, KindTraits, Recorded, WorkloadSettings, decoded},
     control::{
         Platform,
         state::{Context, State, Workers},
+        totals::Unsaved,
     },
     engine::{
         catalog::{Error, Spec},
         publish::{DecisionJson, FailureJson, Status, StatusContext},
+        saved::{Saved, Snapshot},
     },
+    platforms::kubernetes::Kubernetes,
     sources::queue::Kind,
 };
 
 /// Seconds by which a clock may step back, or within which two workloads' lines belong to one round.
 const SAME_TIME: f64 = 1.0;
 
+const SAVE_SECONDS: f64 = 60.0;
 const LONGEST_LINE: u64 = 1 << 20;
 
 #[derive(Args)]
 #[allow(clippy::doc_markdown, reason = "these comments are the --help text")]
 pub struct Options {
+    #[command(flatten)]
+    state: StateOption,
     /// The keys to decide by, such as targetWaitSeconds=60 concurrency=4
     #[arg(value_name = "KEY=VALUE")]
     keys: Vec<String>,
 }
 
-pub fn run(options: &Options) -> Result<(), Failure> {
+/// The recording's clock stands in for the real one, in the saved state too.
+struct Replay {
+    spec: Arc<Spec>,
+    state: State,
+    saved: Saved,
+    unsaved: Unsaved,
+    cluster: Arc<Kubernetes>,
+    /// The time of the last line, and of the last save.
+    now: Option<f64>,
+    saved_at: f64,
+}
+
+pub async fn run(options: Options) -> Result<(), Failure> {
     let spec = Arc::new(Spec::without_store("replay", settings(&options.keys)?));
-    let (mut state, mut last) = (State::default(), None::<(f64, Option<String>)>);
+    let (state, saved, unsaved, cluster) = Default::default();
+    let mut replay = Replay { spec, state, saved, unsaved, cluster, now: None, saved_at: 0.0 };
+    logging::warnings_only();
+    replay.saved.keep_in(options.state.state);
+    let outcome = read(&mut replay).await;
+    replay.save().await;
+    outcome
+}
+
+impl Replay {
+    async fn move_to(&mut self, at: f64) {
+        if self.now.is_none() {
+            self.saved.load(&self.cluster, at).await;
+            let memory = self.saved.entry(&self.spec.queue_id).and_then(|entry| entry.memory);
+            memory.inspect(|memory| self.state.recall(memory, at, 0.0));
+            self.saved_at = at;
+        } else if at - self.saved_at >= SAVE_SECONDS {
+            self.save().await;
+        }
+        self.now = Some(at);
+    }
+
+    async fn save(&mut self) {
+        let Some(now) = self.now.filter(|_| self.saved.is_kept()) else { return };
+        let (Spec { queue_id, settings, .. }, unsaved) = (&*self.spec, &self.unsaved);
+        let memory = self.state.remember(&settings.policy, 0.0);
+        let add = |state: &mut Snapshot| {
+            let entry = state.workloads.entry(queue_id.clone()).or_default();
+            entry.remember(memory.as_ref());
+            entry.days.add(unsaved, settings.policy.longest_wait());
+        };
+        self.saved.save(&self.cluster, now, add).await;
+        self.saved.entry(queue_id).inspect(|entry| self.unsaved.forget_within(&entry.days));
+        self.saved_at = now;
+    }
+}
+
+async fn read(replay: &mut Replay) -> Result<(), Failure> {
+    let (spec, mut last) = (Arc::clone(&replay.spec), None::<(f64, Option<String>)>);
     let mut input = io::BufReader::new(decoded(io::stdin()));
     for number in 1_u64.. {
         let (at_line, mut line) =
@@ -70,8 +126,10 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         let platform = Platform { kind: policy.platform.kind, ..platform }.or(policy.platform);
         let context = Context { platform, ..Context::of(policy) };
         let (learns, ready_workers) = (context.learns, reading.ready_workers);
-        state.step(Arc::new(reading), at, context);
-        let known = state.at(at, f64::INFINITY, 0.0).map_err(Failure::runtime)?;
+        replay.move_to(at).await;
+        replay.state.step(Arc::new(reading), at, context);
+        replay.unsaved.observe(at, &replay.state.counters());
+        let known = replay.state.at(at, f64::INFINITY, 0.0).map_err(Failure::runtime)?;
         let around = StatusContext {
             allowances: Vec::new(),
             learns,

@@ -10,7 +10,11 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{ConfigOptions, Failure, logging, startup::Loaded, tuning};
+use super::{
+    ConfigOptions, Failure, logging,
+    startup::{Loaded, StateOption},
+    tuning,
+};
 use crate::api::{grpc, http};
 
 #[derive(Args)]
@@ -33,6 +37,8 @@ pub struct Options {
     http: HttpOptions,
     #[command(flatten)]
     tuning: tuning::Options,
+    #[command(flatten)]
+    state: StateOption,
     /// How long open calls get to finish after SIGTERM
     #[arg(long, env = "JOBWEIR_SHUTDOWN_SECONDS", default_value_t = 10, value_name = "SECONDS")]
     shutdown_seconds: u16,
@@ -66,7 +72,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     let tls = files.map(grpc::Tls::load).transpose().map_err(Failure::input)?;
     let token = options.http.token()?;
     options.logging.install();
-    let (service, reloading) = loaded.start(options.tuning)?;
+    let (service, reloading) = loaded.start(options.tuning, options.state).await?;
     let terminated = termination()?;
     let grpc_listener = listen("--grpc-addr", options.grpc_addr).await?;
     let http_listener = listen("--http-addr", options.http.http_addr).await?;
@@ -87,12 +93,14 @@ pub async fn run(options: Options) -> Result<(), Failure> {
             Ok(())
         })
     };
-    tokio::select! {
+    let outcome = tokio::select! {
         outcome = grpc => outcome.map_err(Failure::runtime),
         never = http::serve(http_listener, token, Arc::clone(&service), stop.clone()) => match never {},
         () = service.expire_idle() => Ok(()),
         () = reloading => Ok(()),
-    }
+    };
+    service.save_state(true).await;
+    outcome
 }
 
 pub async fn listen(flag: &str, address: SocketAddr) -> Result<TcpListener, Failure> {

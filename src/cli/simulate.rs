@@ -9,7 +9,7 @@ use std::{
 
 use clap::{Args, builder::BoolishValueParser};
 
-use super::{Failure, key_values, print};
+use super::{Failure, key_values, print, source_and_keys};
 use crate::{
     config::{Layers, Metadata},
     model::Problems,
@@ -25,18 +25,15 @@ pub struct Options {
     /// Write a chart of workers, and backlog or wait, over time
     #[arg(long, env = "JOBWEIR_SVG", value_name = "FILE")]
     svg: Option<PathBuf>,
-    /// A built-in scenario (quota, burst, shared, learned, wait), a YAML or TOML scenario, a CSV of jobs, or a
+    /// A built-in scenario (quota, burst, shared, learned, wait, dependency), a YAML or TOML scenario, a CSV of jobs, or a
     /// recording by explain --watch --json; then keys that add to it or replace its own, such as rateLimit=200/min
     #[arg(value_name = "[SCENARIO] [KEY=VALUE]")]
     arguments: Vec<String>,
 }
 
 pub fn run(options: &Options) -> Result<(), Failure> {
-    let (source, overrides) = match options.arguments.split_first() {
-        Some((first, rest)) if !first.contains('=') || Path::new(first).is_file() => (first.as_str(), rest),
-        _ => (BUILT_IN[0].0, &options.arguments[..]),
-    };
-    let scenario = load(source, &key_values(overrides)?).map_err(Failure::Input)?;
+    let (source, overrides) = source_and_keys(&options.arguments);
+    let scenario = load(source.unwrap_or(BUILT_IN[0].0), &key_values(overrides)?).map_err(Failure::Input)?;
     let runs = sim::compare(&scenario);
     if let Some(path) = &options.svg {
         let svg = sim::svg(&scenario, &runs).map_err(Failure::Runtime)?;

@@ -236,6 +236,7 @@ fn platform(keys: &mut Keys) -> Platform {
 }
 
 fn wait_target(keys: &mut Keys, traits: KindTraits, count_running: bool, platform: PlatformKind) -> Option<WaitTarget> {
+    let anticipates = keys.flag("anticipate").unwrap_or(true);
     let seconds = keys.parse("targetWaitSeconds")?;
     // Pods that exit after their jobs are not sized from the wait.
     let is_planned = platform != PlatformKind::ScaledJob;
@@ -251,7 +252,7 @@ fn wait_target(keys: &mut Keys, traits: KindTraits, count_running: bool, platfor
              table can, with finishedAtColumn)",
         );
     }
-    Some(WaitTarget { seconds, keeps_any_busy: keys.given("keepBusy") })
+    Some(WaitTarget { seconds, keeps_any_busy: keys.given("keepBusy"), anticipates })
 }
 
 fn keep_busy(keys: &mut Keys, traits: KindTraits, count_running: bool) -> KeepBusy {

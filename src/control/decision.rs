@@ -93,7 +93,8 @@ pub fn decide(policy: &Policy, inputs: Inputs<'_>) -> Decision {
     let busy_workers = busy_workers(policy, inputs);
     // Jobs that might be ready are worth one worker, however many they are.
     let unexamined = if throttle.is_some() { 0.0 } else { reading.unexamined };
-    let ahead = if inputs.throttle().is_some() { 0.0 } else { policy.due_ahead(reading) };
+    let expected = inputs.plan.and_then(|plan| plan.expected).map_or(0.0, |burst| burst.cohort.jobs);
+    let ahead = if inputs.throttle().is_some() { 0.0 } else { policy.due_ahead(reading) + expected };
     let asked = match inputs.plan {
         Some(plan) if throttle.is_some() => plan.workers.min(plan.workers_filled_by(running)) * target,
         Some(plan) if backlog + ahead > 0.0 => plan.workers.max(1.0) * target,

@@ -16,7 +16,7 @@ pub struct Forecast {
 
 impl Forecast {
     /// A fleet at zero gets a worker within `startup_seconds`. Once that has passed without one, nothing is forecast.
-    pub fn new(line: &Line, estimate: Estimate, deadline: Option<Deadline>, startup_seconds: f64) -> Self {
+    pub fn new(line: &Line, estimate: &Estimate, deadline: Option<Deadline>, startup_seconds: f64) -> Self {
         let has_no_workers = line.workers == Some(0) && estimate.oldest_wait_seconds > Some(startup_seconds);
         let capacity = line.capacity().filter(|_| !has_no_workers);
         // A fleet that had work all along has shown its real pace. One that idled has not, and could go faster.
@@ -35,7 +35,7 @@ impl Forecast {
         });
         let drain_seconds =
             if line.waiting == 0.0 { Some(0.0) } else { growth.map(|growth| until(line.waiting, -growth)) };
-        Self { estimate, capacity, wait_seconds, drain_seconds, budget_gone_seconds }
+        Self { estimate: *estimate, capacity, wait_seconds, drain_seconds, budget_gone_seconds }
     }
 
     /// Whether more workers are known to finish no more jobs.
@@ -70,7 +70,7 @@ mod tests {
         let growth = Some(arrivals - completions);
         let (arrivals, completions) = (Some(arrivals), Some(completions));
         let estimate = Estimate { arrivals, completions, growth, backlogged, ..Estimate::default() };
-        Forecast::new(&line(300.0, workers), estimate, Some(DEADLINE), 20.0)
+        Forecast::new(&line(300.0, workers), &estimate, Some(DEADLINE), 20.0)
     }
 
     #[test]

@@ -61,6 +61,14 @@ pub struct Learner {
 }
 
 impl Learner {
+    pub fn rate(&self) -> Option<f64> {
+        self.rate
+    }
+
+    pub fn recall(&mut self, rate: Option<f64>) {
+        self.rate = self.rate.or(rate);
+    }
+
     pub fn learned(&self, policy: &Policy, job: Option<JobTime>) -> Option<Learned> {
         let times = [job.map(|job| job.seconds), policy.job_seconds.map(Positive::get)];
         Some(Learned { jobs_per_second: self.rate?, job_seconds: times.into_iter().flatten().reduce(f64::max)? })

@@ -9,6 +9,7 @@ pub mod fleet;
 mod forecast;
 mod health;
 mod learn;
+mod memory;
 mod metric;
 mod plan;
 mod platform;
@@ -17,6 +18,7 @@ mod reason;
 mod share;
 pub mod state;
 mod throttle_hold;
+pub mod totals;
 
 #[cfg(test)]
 mod tests;
@@ -25,10 +27,14 @@ pub use admission::{Admission, Line};
 pub use behavior::Behavior;
 pub use ceiling::Ceiling;
 pub use decision::{Decision, Inputs, decide};
-pub use estimate::{Bottleneck, Cohort, Conditions, Estimate, Estimator, Finding, Interval, JobTime, Level, Source};
+pub use estimate::{
+    Bottleneck, Burst, Cohort, Conditions, Estimate, Estimator, Expected, Finding, Interval, JobTime, Level, Source,
+    keep_telling,
+};
 pub use forecast::Forecast;
 pub use health::{Cause, Condition, Health, Monitor};
 pub use learn::{Learned, Learner, Observation, SAMPLE_SECONDS};
+pub use memory::{FRESH_SECONDS, Memory, OLD_SECONDS};
 pub use metric::{Metric, MetricType, platform_replicas};
 pub use plan::{Plan, Situation, WaitTarget, plan};
 pub use platform::{Platform, PlatformKind, ScaleUp};

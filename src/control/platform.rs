@@ -66,6 +66,11 @@ impl Platform {
         }
     }
 
+    /// The longest that it takes to notice a workload that turns active. KEDA polls every 30 s.
+    pub fn waking_seconds(&self) -> f64 {
+        if self.kind == PlatformKind::Direct { self.sync_seconds() } else { 30.0 }
+    }
+
     /// How long it keeps a size after the last answer that asked for it.
     pub fn window_seconds(&self) -> f64 {
         self.scale_down_seconds.unwrap_or(DEFAULT_SCALE_DOWN_SECONDS)

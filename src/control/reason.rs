@@ -80,6 +80,14 @@ impl Bottleneck {
 impl Decision {
     /// Why this many workers, in a sentence.
     pub fn reason(&self, policy: &Policy, inputs: Inputs<'_>) -> String {
+        let reason = self.present_reason(policy, inputs);
+        match inputs.estimate.expected.filter(|_| inputs.plan.is_some_and(|plan| plan.expected.is_none())) {
+            Some(later) => format!("{reason} {}", later.sentence()),
+            None => reason,
+        }
+    }
+
+    fn present_reason(&self, policy: &Policy, inputs: Inputs<'_>) -> String {
         let backlog = Figure(self.backlog);
         let workers = plural(self.desired_workers, "worker");
         if let Some(reason) = self.wait_reason(policy, inputs) {

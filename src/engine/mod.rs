@@ -5,5 +5,6 @@ pub mod drive;
 mod marks;
 pub mod meters;
 pub mod publish;
+pub mod saved;
 mod scheduler;
 pub mod service;

@@ -18,7 +18,7 @@ pub use limit::Limit;
 pub use problems::{Problems, quote, redact};
 pub use reading::{Completed, Reading, Unverified};
 pub use units::{Count, NonNegative, Positive, Rate, Target, ceil, floor};
-pub use words::{Figure, identifier, plural, rough, span};
+pub use words::{Figure, grouped, hours, identifier, plural, rough, span};
 
 pub fn unix_seconds() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()

@@ -32,7 +32,23 @@ pub fn span(seconds: f64) -> String {
         ..10.0 => format!("{} s", Figure((seconds * 10.0).round() / 10.0)),
         ..600.0 => format!("{seconds:.0} s"),
         ..7200.0 => format!("{:.0} min", seconds / 60.0),
-        _ => format!("{} h", rough(seconds / 3600.0)),
+        ..172_800.0 => format!("{} h", rough(seconds / 3600.0)),
+        _ => format!("{} days", rough(seconds / 86_400.0)),
+    }
+}
+
+/// A whole number with its thousands set apart: "26,790".
+pub fn grouped(value: f64) -> String {
+    let whole = value.round() as u64;
+    if whole < 1000 { whole.to_string() } else { format!("{},{:03}", grouped((whole / 1000) as f64), whole % 1000) }
+}
+
+/// So many seconds in hours, to three digits or more.
+pub fn hours(seconds: f64) -> String {
+    match seconds / 3600.0 {
+        hours @ ..10.0 => format!("{hours:.2}"),
+        hours @ ..100.0 => format!("{hours:.1}"),
+        hours => grouped(hours),
     }
 }
 

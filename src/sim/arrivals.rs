@@ -6,14 +6,16 @@ use super::{Millis, millis};
 use crate::model::{Positive, Rate};
 
 /// Keeps a run within memory and patience.
-pub(super) const MOST_JOBS: usize = 5_000_000;
-pub(super) const LONGEST: Millis = 32 * 86_400_000;
+pub const MOST_JOBS: usize = 5_000_000;
+pub const LONGEST: Millis = 32 * 86_400_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Arrival {
+pub struct Arrival {
     pub at: Millis,
     /// What the job takes, where its source tells.
     pub seconds: Option<f64>,
+    /// What it really waited, where its source tells.
+    pub waited: Option<f64>,
 }
 
 /// Jobs come evenly within each phase, or as a `poisson` process. The error completes "write".
@@ -26,7 +28,7 @@ pub(super) fn parse(text: &str, mut poisson: Option<&mut Rng>) -> Result<Vec<Arr
         if jobs.len() as f64 + count > MOST_JOBS as f64 || millis(start + length) > LONGEST {
             return Err("at most 5000000 jobs over at most 32 days");
         }
-        let job = |offset: f64| Arrival { at: millis(start + offset), seconds };
+        let job = |offset: f64| Arrival { at: millis(start + offset), seconds, waited: None };
         if let Some(random) = &mut poisson {
             let next = |offset: &f64| Some(offset - (1.0 - random.f64()).ln() / per_second);
             jobs.extend(std::iter::successors(Some(0.0), next).skip(1).take_while(|offset| *offset < length).map(job));

@@ -26,12 +26,12 @@ pub fn svg(scenario: &Scenario, runs: &[Run]) -> Result<String, String> {
         |run: &&Run| matches!(run.signal, Signal::Jobweir | Signal::DefaultTarget(_) | Signal::GivenTarget(_));
     let runs: Vec<_> = runs.iter().filter(|run| wait.is_none() || replaced(run)).collect();
     let mut text = String::new();
-    draw(&SVGBackend::with_string(&mut text, SIZE).into_drawing_area(), &runs, wait)
+    draw(&SVGBackend::with_string(&mut text, SIZE).into_drawing_area(), scenario, &runs, wait)
         .map_err(|error| error.to_string())?;
     Ok(text)
 }
 
-fn draw(root: &Area<'_>, runs: &[&Run], wait: Option<f64>) -> Drawn {
+fn draw(root: &Area<'_>, scenario: &Scenario, runs: &[&Run], wait: Option<f64>) -> Drawn {
     root.fill(&WHITE)?;
     let (legend, panels) = root.split_vertically(34);
     let mut left = 70;
@@ -39,8 +39,8 @@ fn draw(root: &Area<'_>, runs: &[&Run], wait: Option<f64>) -> Drawn {
         let cost = seconds(run.total.worker_millis) / 3600.0;
         let label = match wait {
             Some(wait) if run.signal == Signal::Jobweir => format!("wait target {wait} s: {cost:.1} worker-hours"),
-            Some(_) => format!("{}: {cost:.1} worker-hours", run.signal.label()),
-            None => run.signal.label(),
+            Some(_) => format!("{}: {cost:.1} worker-hours", run.signal.label(scenario)),
+            None => run.signal.label(scenario),
         };
         legend.draw(&PathElement::new([(left, 20), (left + 22, 20)], colour.stroke_width(3)))?;
         legend.draw(&Text::new(label.as_str(), (left + 28, 14), FONT))?;

@@ -3,6 +3,7 @@
 use std::{
     cmp::Reverse,
     collections::{BinaryHeap, VecDeque},
+    sync::Arc,
 };
 
 use super::{
@@ -32,7 +33,8 @@ pub struct Fleet {
     now: Millis,
     /// How much work a job that ran all along would have done. All running jobs share one speed.
     work: u64,
-    arrivals: VecDeque<Job>,
+    jobs: Arc<[Job]>,
+    arrived: usize,
     ready: VecDeque<Attempt>,
     /// By the time at which each is due.
     deferred: BinaryHeap<Reverse<(Millis, Attempt)>>,
@@ -51,6 +53,8 @@ pub struct Fleet {
     first_free: usize,
     /// When a start or a pause ends.
     wakes: BinaryHeap<Reverse<Millis>>,
+    /// When the grace period of each stopped worker ends, with its id.
+    kills: VecDeque<(Millis, u32)>,
     /// Whether a draining worker may have run out of jobs.
     any_stopping: bool,
     next_id: u32,
@@ -64,19 +68,15 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// `arrivals` are in order, and the first `warm` workers need no cold start.
-    pub(super) fn new(
-        arrivals: impl IntoIterator<Item = Job>,
-        model: Workers,
-        incidents: Incidents,
-        warm: u32,
-    ) -> Self {
+    /// `jobs` are in order, and the first `warm` workers need no cold start.
+    pub(super) fn new(jobs: Arc<[Job]>, model: Workers, incidents: Incidents, warm: u32) -> Self {
         Self {
             model,
             incidents,
             now: 0,
             work: 0,
-            arrivals: arrivals.into_iter().collect(),
+            jobs,
+            arrived: 0,
             ready: VecDeque::new(),
             deferred: BinaryHeap::new(),
             running: BinaryHeap::new(),
@@ -87,6 +87,7 @@ impl Fleet {
             workers: (0..warm).map(|id| Worker::new(id, 0)).collect(),
             first_free: 0,
             wakes: BinaryHeap::new(),
+            kills: VecDeque::new(),
             any_stopping: false,
             next_id: warm,
             turns: 0,
@@ -98,15 +99,27 @@ impl Fleet {
 
     /// Jobs that are not done, including those yet to arrive.
     pub fn jobs_left(&self) -> usize {
-        self.arrivals.len() + self.deferred.len() + self.backlog()
+        self.arrivals().len() + self.deferred.len() + self.backlog()
+    }
+
+    fn arrivals(&self) -> &[Job] {
+        &self.jobs[self.arrived..]
     }
 
     fn shown_running(&self) -> usize {
         self.running.len() + self.blocked.len() + self.stranded.len()
     }
 
-    fn backlog(&self) -> usize {
+    pub(super) fn waiting(&self) -> usize {
+        self.ready.len() + self.prefetched + self.deferred.len()
+    }
+
+    pub(super) fn backlog(&self) -> usize {
         self.ready.len() + self.prefetched + self.shown_running()
+    }
+
+    pub(super) fn oldest_wait(&self) -> Option<f64> {
+        self.ready.front().map(|first| seconds(self.now - first.ready_since))
     }
 
     pub fn replicas(&self) -> u32 {
@@ -132,7 +145,7 @@ impl Fleet {
             prefetched: (self.model.prefetch > 0).then_some(self.prefetched as f64),
             running: Some(self.shown_running() as f64 + orphans.map(f64::from).sum::<f64>()),
             deferred: Some(self.deferred.len() as f64),
-            oldest_ready_seconds: self.ready.front().map(|first| seconds(self.now - first.ready_since)),
+            oldest_ready_seconds: self.oldest_wait(),
             ready_workers: Some(self.ready_workers()),
             busy_workers: Some(self.workers.iter().filter(|worker| worker.jobs > 0).count() as u32),
             completed: Some(Completed::Total(self.counted.floor())),
@@ -142,13 +155,16 @@ impl Fleet {
 
     /// The jobs that become ready within `ahead`.
     pub(super) fn arriving_within(&self, ahead: Millis) -> f64 {
-        self.arrivals.partition_point(|job| job.arrives <= self.now.saturating_add(ahead)) as f64
+        self.arrivals().partition_point(|job| job.arrives <= self.now.saturating_add(ahead)) as f64
     }
 
     /// The newest workers go first, and give back the jobs that they have not started.
     pub fn scale_to(&mut self, replicas: u32) {
         let current = self.replicas();
-        self.outcome.scale_events += u32::from(replicas != current);
+        if replicas == current {
+            return;
+        }
+        self.outcome.scale_events += 1;
         self.outcome.peak_workers = self.outcome.peak_workers.max(replicas);
         self.any_stopping |= replicas < current;
         for _ in current..replicas {
@@ -158,6 +174,7 @@ impl Fleet {
         self.start_workers();
         for worker in self.workers.iter_mut().filter(|worker| !worker.draining).skip(replicas as usize) {
             worker.draining = true;
+            self.kills.extend(self.model.grace.filter(|_| worker.jobs > 0).map(|grace| (self.now + grace, worker.id)));
             self.prefetched -= worker.prefetched.len();
             worker.prefetched.drain(..).rev().for_each(|attempt| self.ready.push_front(attempt));
         }
@@ -182,15 +199,18 @@ impl Fleet {
 
     pub(super) fn next_event(&self) -> Option<Millis> {
         let starting = self.wakes.peek().map(|Reverse(at)| *at);
-        let arrival = self.arrivals.front().map(|job| job.arrives);
+        let arrival = self.arrivals().first().map(|job| job.arrives);
         let due = self.deferred.peek().map(|Reverse((due, _))| *due);
         let retry = self.blocked.peek().map(|Reverse((at, ..))| *at);
         let (served, sharing) = (self.served(), self.running.len() as u64);
         let end = self.running.peek().filter(|_| served > 0).map(|Reverse((end, ..))| {
             self.now + (end - self.work).saturating_mul(sharing).div_ceil(served * WORK_PER_MILLI)
         });
-        let wake = self.sleeping.front().map(|(at, _)| *at);
-        [starting, arrival, due, retry, end, wake, self.incidents.next_change(self.now)].into_iter().flatten().min()
+        let [wake, kill] = [&self.sleeping, &self.kills].map(|times| times.front().map(|(at, _)| *at));
+        [starting, arrival, due, retry, end, wake, kill, self.incidents.next_change(self.now)]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Moves to `now`, which is no later than the next event.
@@ -207,6 +227,9 @@ impl Fleet {
         }
         while let Some((_, id)) = self.sleeping.pop_front_if(|(at, _)| *at <= now) {
             self.change(id, |worker| worker.sleeping -= 1);
+        }
+        while let Some((_, id)) = self.kills.pop_front_if(|(at, _)| *at <= now) {
+            self.kill(id);
         }
         if changes {
             self.follow_incidents();
@@ -225,7 +248,8 @@ impl Fleet {
             self.deferred.pop();
             self.ready.push_back(Attempt { ready_since: due, ..attempt });
         }
-        while let Some(job) = self.arrivals.pop_front_if(|job| job.arrives <= now) {
+        while let Some(&job) = self.arrivals().first().filter(|job| job.arrives <= now) {
+            self.arrived += 1;
             self.ready.push_back(Attempt { job, ready_since: job.arrives, failures: 0, has_started: false });
         }
         self.outcome.peak_backlog = self.outcome.peak_backlog.max(self.backlog());
@@ -252,6 +276,20 @@ impl Fleet {
             self.outcome.latencies.push(self.now - attempt.job.arrives);
             self.outcome.last_done = self.now;
         }
+    }
+
+    /// The jobs that it had not finished start again from the beginning.
+    fn kill(&mut self, id: u32) {
+        let mut aborted = Vec::new();
+        let mut stays = |worker: u32, attempt: Attempt| {
+            aborted.extend((worker == id).then_some(attempt));
+            worker != id
+        };
+        self.running.retain(|Reverse((_, worker, attempt))| stays(*worker, *attempt));
+        self.blocked.retain(|Reverse((_, attempt, worker))| stays(*worker, *attempt));
+        self.change(id, |worker| worker.jobs = 0);
+        self.outcome.aborted += aborted.len();
+        self.ready.extend(aborted.into_iter().map(|attempt| Attempt { ready_since: self.now, ..attempt }));
     }
 
     fn follow_incidents(&mut self) {

@@ -1,9 +1,11 @@
 //! The fixed targets that a wait target is compared with, and the search for the best of them.
 
+use rayon::prelude::*;
+
 use super::{
     Run, Scenario, World,
     outcome::ONE_LATE_IN,
-    run::{play, play_unless},
+    play::{play, play_unless},
     signal::{Fixed, Signal},
 };
 use crate::{
@@ -14,54 +16,62 @@ use crate::{
 /// Each target that is tried is this many times the one below, to the nearest whole number from 10 up.
 const STEP: f64 = 1.05;
 const LOWEST: f64 = 0.1;
-/// Lower targets buy more workers, so the search ends after this many in a row cost this many times the best.
-const MAX_COSTLY_IN_A_ROW: u32 = 3;
-const COSTLY_FACTOR: f64 = 1.3;
+/// Neither lateness nor cost changes evenly with the target, so these many are tried above and below the highest one
+/// that a bisection finds in time.
+const ABOVE: usize = 6;
+const BELOW: usize = 24;
 
 /// The best, if any meets the wait; the default; and the scenario's own, if that is another.
 pub(super) fn fixed_targets(scenario: &Scenario) -> Vec<Run> {
-    let (mut given, mut default) = (Vec::new(), Vec::new());
-    for policy in scenario.loads.iter().map(|load| &load.settings.policy) {
-        let own = Fixed { target: policy.target, keep_busy: policy.keep_busy };
-        given.push(own);
-        default.push(policy.wait.map_or(own, |_| Fixed { target: policy.concurrency.into(), ..own }));
-    }
-    // One workload at a time, with the others at their best so far.
-    let mut best = default.clone();
-    for index in (0..best.len()).filter(|index| scenario.loads[*index].workers.wait.is_some()) {
-        best[index] = cheapest(scenario, &best, index).unwrap_or(best[index]);
-    }
-    let best = Some(play(scenario, Signal::BestFixed(best))).filter(Run::meets_wait);
+    let policies = scenario.loads.iter().map(|load| &load.settings.policy);
+    let given: Vec<_> = policies.map(|policy| Fixed { target: policy.target, keep_busy: policy.keep_busy }).collect();
+    let default = defaults(scenario);
     let given = (given != default).then(|| play(scenario, Signal::GivenTarget(given)));
-    best.into_iter().chain([play(scenario, Signal::DefaultTarget(default))]).chain(given).collect()
+    best_fixed(scenario).into_iter().chain([play(scenario, Signal::DefaultTarget(default))]).chain(given).collect()
 }
 
-fn cheapest(scenario: &Scenario, others: &[Fixed], index: usize) -> Option<Fixed> {
-    let jobs = scenario.loads[index].jobs.len();
-    let mut best: Option<(u64, Fixed)> = None;
-    for keep_busy in [KeepBusy::Off, KeepBusy::Slots] {
-        let mut far_off = 0;
-        for target in targets(jobs) {
-            let (fixed, mut all) = (Fixed { target, keep_busy }, others.to_vec());
+/// The cheapest `targetPerWorker` that meets the wait, if any does.
+pub fn best_fixed(scenario: &Scenario) -> Option<Run> {
+    best(scenario, Signal::BestFixed, &[KeepBusy::Off, KeepBusy::Slots])
+}
+
+pub(super) fn best_list_length(scenario: &Scenario) -> Option<Run> {
+    best(scenario, Signal::BestListLength, &[KeepBusy::Off])
+}
+
+fn defaults(scenario: &Scenario) -> Vec<Fixed> {
+    let policies = scenario.loads.iter().map(|load| &load.settings.policy);
+    let default = |policy: &crate::control::Policy| Fixed {
+        target: policy.wait.map_or(policy.target, |_| policy.concurrency.into()),
+        keep_busy: policy.keep_busy,
+    };
+    policies.map(default).collect()
+}
+
+/// One workload at a time, with the others at their best so far.
+fn best(scenario: &Scenario, signal: fn(Vec<Fixed>) -> Signal, keep_busy: &[KeepBusy]) -> Option<Run> {
+    let mut best = defaults(scenario);
+    for (index, load) in scenario.loads.iter().enumerate().filter(|(_, load)| load.workers.wait.is_some()) {
+        let (jobs, targets) = (load.jobs.len(), targets(load.jobs.len()));
+        let cost = |fixed: Fixed| {
+            let mut all = best.clone();
             all[index] = fixed;
-            let most = best.map_or(u64::MAX, |(cost, _)| (cost as f64 * COSTLY_FACTOR) as u64);
-            let has_lost = |world: &World, _: Option<&Decided>| {
-                let outcome = &world.fleets[index].outcome;
-                outcome.worker_millis > most || outcome.late * ONE_LATE_IN > jobs
-            };
-            let outcome = play_unless(scenario, Signal::BestFixed(all), has_lost).outcomes.swap_remove(index);
-            if outcome.meets_wait() && best.is_none_or(|(cost, _)| outcome.worker_millis < cost) {
-                best = Some((outcome.worker_millis, fixed));
-            }
-            // A target so high that jobs are late can cost more too, by dragging the run out.
-            let costly = outcome.worker_millis > most && outcome.late == 0;
-            far_off = if costly { far_off + 1 } else { 0 };
-            if far_off == MAX_COSTLY_IN_A_ROW {
-                break;
-            }
-        }
+            let is_late = |world: &World, _: Option<&Decided>| world.fleets[index].outcome.late * ONE_LATE_IN > jobs;
+            let outcome = play_unless(scenario, signal(all), is_late).outcomes.swap_remove(index);
+            outcome.meets_wait().then_some(outcome.worker_millis)
+        };
+        let near_the_edge = |&keep_busy: &KeepBusy| {
+            let edge = targets.partition_point(|&target| cost(Fixed { target, keep_busy }).is_none());
+            // Where the highest target is in time, one worker is enough, and more would only cost.
+            let near =
+                &targets[edge.saturating_sub(ABOVE)..if edge == 0 { 1 } else { (edge + BELOW).min(targets.len()) }];
+            near.par_iter().map(move |&target| Fixed { target, keep_busy })
+        };
+        let tried = keep_busy.par_iter().flat_map(near_the_edge).filter_map(|fixed| Some((cost(fixed)?, fixed)));
+        let cheapest = tried.min_by_key(|(cost, _)| *cost);
+        best[index] = cheapest.map_or(best[index], |(_, fixed)| fixed);
     }
-    best.map(|(_, fixed)| fixed)
+    Some(play(scenario, signal(best))).filter(Run::meets_wait)
 }
 
 /// From one that asks for a single worker, down.

@@ -10,7 +10,9 @@ use super::{
     Millis, arrivals,
     arrivals::Arrival,
     fleet::Job,
-    millis, recording,
+    millis,
+    outcome::quantile,
+    recording,
     scenario::time,
     trace,
     trace::{DateOrder, Durations},
@@ -25,16 +27,24 @@ use crate::{
 const LARGEST_SIGMA: f64 = 3.0;
 
 /// The largest trace file, in MiB.
-const LARGEST_TRACE: u64 = 512;
+pub const LARGEST_TRACE: u64 = 512;
 
 #[derive(Default)]
 pub(super) struct Traffic {
     pub jobs: Vec<Job>,
+    pub observed_wait: Option<f64>,
     pub notes: Vec<String>,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Source<'a> {
+    /// The keys describe the jobs, or name a file in this folder.
+    Keys(&'a Path),
+    Given(&'a [Arrival]),
+}
+
 /// `index` gives each workload random numbers of its own.
-pub(super) fn parse(keys: &mut Keys, policy: &Policy, index: usize, folder: &Path) -> Traffic {
+pub(super) fn parse(keys: &mut Keys, policy: &Policy, index: usize, source: Source<'_>) -> Traffic {
     let seed = keys.parse("seed").map_or(1, Count::get);
     let mut random = Rng::with_seed(u64::from(seed) + ((index as u64) << 32));
     let (actual, declared) = (keys.parse("trueJobSeconds").map(Positive::get), policy.job_seconds.map(Positive::get));
@@ -46,8 +56,13 @@ pub(super) fn parse(keys: &mut Keys, policy: &Policy, index: usize, folder: &Pat
     let heavier_by = keys.parse("heavierBy").map_or(5.0, Positive::get);
 
     let mut notes = Vec::new();
-    let arrivals = arrivals(keys, policy, actual, folder, &mut random.fork(), &mut notes);
+    let arrivals = match source {
+        Source::Keys(folder) => arrivals(keys, policy, actual, folder, &mut random.fork(), &mut notes),
+        Source::Given(jobs) => Ok(jobs.to_vec()),
+    };
     let arrivals = arrivals.map_err(|problem| keys.problem(problem)).unwrap_or_default();
+    let waits: Vec<_> = arrivals.iter().filter_map(|job| job.waited.map(millis)).collect();
+    let observed_wait = (!waits.is_empty()).then(|| quantile(waits, 0.95));
     if arrivals.iter().any(|job| job.seconds.is_none()) && !keys.given("trueJobSeconds") {
         let column =
             if keys.given("trace") { "; or name the column of each job's seconds in traceSecondsColumn" } else { "" };
@@ -56,15 +71,18 @@ pub(super) fn parse(keys: &mut Keys, policy: &Policy, index: usize, folder: &Pat
             &format!("the unthrottled seconds of one job, or set trueJobSeconds, which jobweir is not told{column}"),
         );
     }
-    let job = |Arrival { at, seconds }| {
+    let job = |Arrival { at, seconds, .. }| {
         let mean = seconds.or(actual).or(declared).unwrap_or(1.0) * if at >= heavier_at { heavier_by } else { 1.0 };
         Job { arrives: at, takes: millis(mean * log_normal(sigma, &mut random)).clamp(1, arrivals::LONGEST) }
     };
-    Traffic { jobs: arrivals.into_iter().map(job).collect(), notes }
+    Traffic { jobs: arrivals.into_iter().map(job).collect(), observed_wait, notes }
 }
 
 /// With a mean of 1, by Box and Muller's method.
 fn log_normal(sigma: f64, random: &mut Rng) -> f64 {
+    if sigma == 0.0 {
+        return 1.0;
+    }
     let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (TAU * random.f64()).cos();
     (sigma * normal - sigma * sigma / 2.0).exp()
 }

@@ -8,6 +8,7 @@ mod incidents;
 mod jobs;
 mod outcome;
 mod platform;
+mod play;
 mod provider;
 mod recording;
 mod run;
@@ -20,14 +21,18 @@ mod view;
 mod worker;
 mod world;
 
-pub use arrivals::span;
+pub use arrivals::{Arrival, MOST_JOBS, span};
 pub use chart::svg;
+pub use hindsight::best_fixed;
+pub use jobs::LARGEST_TRACE;
 pub use outcome::Outcome;
-pub use platform::Scaler;
+use platform::Scaler;
+pub use play::play;
+pub use recording::workloads_in;
 pub use run::{Run, compare};
 pub use scenario::{BUILT_IN, Scenario};
 pub use signal::Signal;
-pub use world::World;
+use world::World;
 
 /// The model's time. Whole numbers keep runs identical from machine to machine.
 pub type Millis = u64;
@@ -36,6 +41,6 @@ pub fn seconds(time: Millis) -> f64 {
     time as f64 / 1000.0
 }
 
-fn millis(seconds: f64) -> Millis {
+pub fn millis(seconds: f64) -> Millis {
     (seconds * 1000.0).round() as Millis
 }

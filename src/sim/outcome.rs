@@ -16,6 +16,8 @@ pub struct Outcome {
     /// 429s.
     pub refusals: u64,
     pub scale_events: u32,
+    /// Attempts that a scale-down cut short.
+    pub aborted: usize,
     /// Jobs that were left when the run gave up.
     pub unfinished: usize,
     /// From arrival to completion, for each finished job.
@@ -37,6 +39,7 @@ impl Outcome {
             all.last_done = all.last_done.max(part.last_done);
             all.refusals += part.refusals;
             all.scale_events += part.scale_events;
+            all.aborted += part.aborted;
             all.unfinished += part.unfinished;
             all.latencies.extend(&part.latencies);
             all.waits.extend(&part.waits);
@@ -73,7 +76,7 @@ impl Outcome {
     }
 }
 
-fn quantile(mut times: Vec<Millis>, share: f64) -> f64 {
+pub(super) fn quantile(mut times: Vec<Millis>, share: f64) -> f64 {
     let rank = (times.len() as f64 * share).ceil() as usize;
     rank.checked_sub(1).map_or(0.0, |index| seconds(*times.select_nth_unstable(index).1))
 }

@@ -47,11 +47,6 @@ impl Scaler {
         }
     }
 
-    /// As `next`, under `AverageValue`.
-    pub fn next_average(&mut self, now: Millis, current: u32, metric: f64, target: f64, active: bool) -> u32 {
-        self.next(now, current, Answer { metric, target, ready_pods: None, active })
-    }
-
     /// After a pushed "active".
     pub(super) fn wake(&mut self, now: Millis) -> u32 {
         self.active_at = now;
@@ -109,7 +104,11 @@ mod tests {
         let mut scaler =
             Scaler::new(Platform { min_replicas: Some(min), max_replicas: Some(50), ..Platform::default() });
         let answer = |current: &mut u32, (metric, index): (&f64, u64)| {
-            *current = scaler.next_average(index * 15_000, *current, *metric, 8.0, *metric > 0.0);
+            *current = scaler.next(
+                index * 15_000,
+                *current,
+                Answer { metric: *metric, target: 8.0, ready_pods: None, active: *metric > 0.0 },
+            );
             Some(*current)
         };
         metrics.iter().zip(1..).scan(start, answer).collect()

@@ -33,6 +33,8 @@ struct Span {
     slot_seconds: f64,
     /// The change in waiting and running jobs.
     growth: f64,
+    /// The jobs that were waiting at its end.
+    waiting: f64,
     finished: Option<f64>,
     worker_seconds: Option<f64>,
 }
@@ -41,6 +43,12 @@ struct Span {
 pub(super) fn is_one(text: &str) -> bool {
     let opens_object = |text: &str| text.trim_start().trim_start_matches('[').trim_start().starts_with('{');
     opens_object(text) || text.lines().take(20).any(|line| opens_object(line) && line.contains("\"reading\""))
+}
+
+/// The names in a recording. There are none in a CSV.
+pub fn workloads_in(text: &str) -> BTreeSet<String> {
+    let lines = is_one(text).then(|| text.lines()).into_iter().flatten();
+    lines.filter_map(|line| Recorded::parse(line).ok()??.workload).collect()
 }
 
 pub(super) fn parse(text: &str, options: Options<'_>, notes: &mut Vec<String>) -> Result<Vec<Arrival>, String> {
@@ -67,7 +75,7 @@ pub(super) fn parse(text: &str, options: Options<'_>, notes: &mut Vec<String>) -
                 .to_owned());
         }
     };
-    let mut jobs = arrivals(backlog(&lines[0].reading), &spans, job)?;
+    let mut jobs = arrivals(&lines[0].reading, &spans, job)?;
     // Jobs finish about in the order that they came, so the nth takes the time of the span with the nth completion.
     for (index, arrival) in jobs.iter_mut().enumerate() {
         let recorded = times.get(times.partition_point(|(done, _)| *done <= index as f64)).or(times.last());
@@ -127,7 +135,14 @@ fn spans(lines: &[Recorded], notes: &mut Vec<String>) -> (Vec<Span>, Option<f64>
         {
             let slot_seconds = if line.reading.running.is_some() { slot_seconds } else { 0.0 };
             let worker_seconds = line.reading.ready_workers.map(|workers| f64::from(workers) * seconds);
-            spans.push(Span { seconds, slot_seconds, growth, finished, worker_seconds });
+            spans.push(Span {
+                seconds,
+                slot_seconds,
+                growth,
+                waiting: line.reading.waiting(),
+                finished,
+                worker_seconds,
+            });
             last = line;
         } else if line.at - last.at >= 1.0 {
             missing += line.at - last.at;
@@ -169,17 +184,22 @@ fn job_times(spans: &[Span]) -> Vec<(f64, f64)> {
 }
 
 /// The jobs of the first line arrive at once, and those of each span evenly. Counts that are read a moment apart can
-/// make a span's arrivals negative; the next spans make up for it.
-fn arrivals(found: f64, spans: &[Span], job_seconds: f64) -> Result<Vec<Arrival>, String> {
-    let (mut jobs, mut start, mut total) = (Vec::new(), 0.0, 0.0);
-    for span in [Span { growth: found, ..Span::default() }].iter().chain(spans) {
+/// make a span's arrivals negative; the next spans make up for it. Waits are as if jobs started in the order they came.
+fn arrivals(first: &Reading, spans: &[Span], job_seconds: f64) -> Result<Vec<Arrival>, String> {
+    let (mut jobs, mut start, mut total, mut started) = (Vec::<Arrival>::new(), 0.0, 0.0, 0);
+    for span in [Span { growth: backlog(first), waiting: first.waiting(), ..Span::default() }].iter().chain(spans) {
         total += span.growth + span.finished.unwrap_or(span.slot_seconds / job_seconds);
         if total > MOST_JOBS as f64 || millis(start) > LONGEST {
             return Err(format!("it holds over {MOST_JOBS} jobs or 32 days: cut the recording"));
         }
         let count = (total.round() as usize).saturating_sub(jobs.len());
-        let at = |index: usize| millis(start + span.seconds * (index as f64 + 0.5) / count as f64);
-        jobs.extend((0..count).map(|index| Arrival { at: at(index), seconds: None }));
+        let at = |index: usize, count: usize| millis(start + span.seconds * (index as f64 + 0.5) / count as f64);
+        jobs.extend((0..count).map(|index| Arrival { at: at(index, count), seconds: None, waited: None }));
+        let count = jobs.len().saturating_sub(span.waiting as usize).saturating_sub(started);
+        for (index, job) in jobs[started..started + count].iter_mut().enumerate() {
+            job.waited = Some(super::seconds(at(index, count).saturating_sub(job.at)));
+        }
+        started += count;
         start += span.seconds;
     }
     if jobs.is_empty() { Err("no job arrives in it: record while the queue is in use".to_owned()) } else { Ok(jobs) }

@@ -1,10 +1,10 @@
 //! What to simulate, from flat keys. Under `workloads`, each entry adds to or replaces the top-level ones.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use super::{
     Millis, Scaler, World,
-    arrivals::LONGEST,
+    arrivals::{Arrival, LONGEST},
     fleet::{Fleet, Job},
     incidents::Incidents,
     jobs,
@@ -17,23 +17,35 @@ use super::{
 };
 use crate::{
     config::{Keys, KindTraits, Metadata, WorkloadSettings},
-    control::{Platform, PlatformKind, RateLimit, ScaleUp, Use},
+    control::{Behavior, Platform, PlatformKind, RateLimit, ScaleUp, Use},
     model::{Count, NonNegative, Positive, Problems, Rate},
 };
 
-pub const BUILT_IN: [(&str, &str); 5] = [
+pub const BUILT_IN: [(&str, &str); 6] = [
     ("quota", include_str!("scenarios/quota.yaml")),
     ("burst", include_str!("scenarios/burst.yaml")),
     ("shared", include_str!("scenarios/shared.yaml")),
     ("learned", include_str!("scenarios/learned.yaml")),
     ("wait", include_str!("scenarios/wait.yaml")),
+    ("dependency", include_str!("scenarios/dependency.yaml")),
 ];
 
+/// KEDA's default for a Redis list.
+const LIST_LENGTH: f64 = 5.0;
 /// How often the platform `local` stops a worker.
 const LOCAL_STOP_SECONDS: f64 = 20.0;
 /// The one provider and platform are set at the top only.
-const WORLD_KEYS: [&str; 8] =
-    ["version", "platform", "provider", "providerRate", "providerLiftedAt", "strayRefusalAt", "live", "restartAt"];
+const WORLD_KEYS: [&str; 9] = [
+    "version",
+    "platform",
+    "provider",
+    "providerRate",
+    "providerLiftedAt",
+    "strayRefusalAt",
+    "live",
+    "restartAt",
+    "savedState",
+];
 /// Workload keys that describe a store or a cluster, which the model does not have.
 const NOT_MODELLED: [&str; 13] = [
     "deadlineSeconds",
@@ -60,6 +72,7 @@ pub(super) enum HandSet {
     Best,
 }
 
+#[derive(Clone)]
 pub struct Scenario {
     platform: PlatformKind,
     pub(super) provider: Provider,
@@ -68,15 +81,19 @@ pub struct Scenario {
     pub quota: Option<RateLimit>,
     /// Whether workers publish `remaining`. Throttles are published for this and for `auto`.
     pub(super) live: bool,
-    /// When jobweir loses all that it has measured.
+    /// When jobweir restarts, and whether it then has its saved state.
     pub(super) restarts: Vec<Millis>,
+    pub(super) saves_state: bool,
     pub loads: Vec<Load>,
 }
 
+#[derive(Clone)]
 pub struct Load {
     pub name: String,
     pub settings: WorkloadSettings,
-    pub(super) jobs: Vec<Job>,
+    pub(super) jobs: Arc<[Job]>,
+    /// The p95 of what the jobs really waited, where their source tells.
+    pub observed_wait: Option<f64>,
     /// What the reader of the results should know of the jobs.
     pub notes: Vec<String>,
     pub(super) workers: Workers,
@@ -86,16 +103,27 @@ pub struct Load {
     pub(super) platform: Platform,
     cooldown: Millis,
     /// Whether jobweir wakes a fleet from zero at once, rather than at KEDA's next poll.
-    pub(super) pushes: bool,
+    pushes: bool,
     pub min_replicas: u32,
     pub max_replicas: u32,
     pub(super) hand_set: HandSet,
     pub(super) age_target: Positive,
+    /// The length that KEDA's own trigger is given for each worker.
+    pub built_in_target: Positive,
 }
 
 impl Scenario {
     /// `folder` is where a `trace` is looked for.
-    pub fn parse(mut top: Metadata, workloads: Vec<(String, Metadata)>, folder: &Path) -> Result<Self, Problems> {
+    pub fn parse(top: Metadata, workloads: Vec<(String, Metadata)>, folder: &Path) -> Result<Self, Problems> {
+        Self::read(top, workloads, jobs::Source::Keys(folder))
+    }
+
+    /// `jobs` are in order.
+    pub fn of_jobs(keys: Metadata, jobs: &[Arrival]) -> Result<Self, Problems> {
+        Self::read(keys, Vec::new(), jobs::Source::Given(jobs))
+    }
+
+    fn read(mut top: Metadata, workloads: Vec<(String, Metadata)>, source: jobs::Source<'_>) -> Result<Self, Problems> {
         let mut keys =
             Keys::new(top.extract_if(.., |key, _| WORLD_KEYS.contains(&key.as_str()) || key == "rateLimit").collect());
         keys.choice("version", &[("1", ())]);
@@ -114,6 +142,7 @@ impl Scenario {
             quota,
             live: keys.flag("live").unwrap_or(false),
             restarts: restarts(&mut keys),
+            saves_state: keys.flag("savedState") == Some(true),
             loads: Vec::new(),
         };
         let mut problems = keys.finish();
@@ -124,7 +153,7 @@ impl Scenario {
             if matches!(quota, Some(RateLimit::Declared(_))) {
                 keys.require("jobSeconds", "the unthrottled seconds of one job");
             }
-            let load = Load::parse(name, &scenario, &mut keys, folder);
+            let load = Load::parse(name, &scenario, &mut keys, source);
             if provider_rate.is_some_and(|rate| rate.amount().get() < load.workers.cost) {
                 keys.problem("costPerJob is more than the provider allows in a period, so no job could run: lower it");
             }
@@ -142,14 +171,37 @@ impl Scenario {
         self.loads.iter().any(|load| load.workers.wait.is_some())
     }
 
+    /// The same traffic under another wait target.
+    #[must_use]
+    pub fn with_wait(&self, wait: Positive) -> Self {
+        let mut other = self.clone();
+        for load in &mut other.loads {
+            load.workers.wait = Some(millis(wait.get()).min(LONGEST));
+            load.settings.policy.wait.iter_mut().for_each(|target| target.seconds = wait);
+        }
+        other
+    }
+
+    /// The same traffic under the scaling that `discover --wait` prints.
+    #[must_use]
+    pub fn recommended(&self) -> Self {
+        let mut other = self.clone();
+        for load in &mut other.loads {
+            let window = Some(Behavior::SHORT_WINDOW_SECONDS.into());
+            let scale_up = Some(growth(Behavior::FAST_PODS, Behavior::FAST_PERCENT));
+            load.platform = Platform { scale_down_seconds: window, scale_up, ..load.platform };
+            (load.cooldown, load.pushes) = (millis(Behavior::SHORT_COOLDOWN_SECONDS.into()), true);
+        }
+        other
+    }
+
     pub fn world(&self) -> World {
-        let fleet = |load: &Load| {
-            Fleet::new(load.jobs.iter().copied(), load.workers, load.incidents.clone(), load.min_replicas)
-        };
+        let fleet =
+            |load: &Load| Fleet::new(Arc::clone(&load.jobs), load.workers, load.incidents.clone(), load.min_replicas);
         World { now: 0, fleets: self.loads.iter().map(fleet).collect(), provider: self.provider.clone() }
     }
 
-    pub fn poll_period(&self) -> Millis {
+    pub(super) fn poll_period(&self) -> Millis {
         millis(Platform { kind: self.platform, ..Platform::default() }.sync_seconds())
     }
 }
@@ -186,9 +238,9 @@ fn provider(keys: &mut Keys, rate: Option<Rate>) -> Provider {
 }
 
 impl Load {
-    pub fn scaler(&self) -> Scaler {
+    pub(super) fn scaler(&self, can_push: bool) -> Scaler {
         let mut scaler = Scaler::new(self.platform);
-        (scaler.cooldown, scaler.is_pushed) = (self.cooldown, self.pushes);
+        (scaler.cooldown, scaler.is_pushed) = (self.cooldown, self.pushes && can_push);
         scaler
     }
 
@@ -196,7 +248,25 @@ impl Load {
         self.workers.cold_start
     }
 
-    fn parse(name: String, scenario: &Scenario, keys: &mut Keys, folder: &Path) -> Self {
+    pub fn job_count(&self) -> usize {
+        self.jobs.len()
+    }
+
+    /// The seconds that all its jobs take.
+    pub fn work_seconds(&self) -> f64 {
+        seconds(self.jobs.iter().map(|job| job.takes).sum())
+    }
+
+    /// From the first arrival to the last.
+    pub fn span_seconds(&self) -> f64 {
+        self.jobs.first().zip(self.jobs.last()).map_or(0.0, |(first, last)| seconds(last.arrives - first.arrives))
+    }
+
+    pub fn window_seconds(&self) -> f64 {
+        self.platform.window_seconds()
+    }
+
+    fn parse(name: String, scenario: &Scenario, keys: &mut Keys, source: jobs::Source<'_>) -> Self {
         keys.suggest(&WORLD_KEYS);
         for key in NOT_MODELLED
             .iter()
@@ -236,6 +306,7 @@ impl Load {
             prefetch: replicas(keys, "prefetchMultiplier", 0).saturating_mul(slots).min(1_000_000),
             pause: time(keys, "pauseSeconds").unwrap_or(0).min(LONGEST),
             cold_start,
+            grace: time(keys, "graceSeconds").map(|grace| grace.clamp(1, LONGEST)),
             wait,
             cost: cost.get(),
             on_refusal: keys.choice("onRefusal", &refusals).unwrap_or(OnRefusal::Wait),
@@ -255,7 +326,7 @@ impl Load {
                 |count| HandSet::Workers(count.get()),
             ),
         };
-        let Traffic { jobs, notes } = jobs::parse(keys, &settings.policy, scenario.loads.len(), folder);
+        let Traffic { jobs, observed_wait, notes } = jobs::parse(keys, &settings.policy, scenario.loads.len(), source);
         let age_target = keys.parse("ageTargetSeconds").unwrap_or(Positive::of(5.0));
         let incidents = keys.text("incidents").and_then(|text| {
             Incidents::parse(&text).map_err(|expected| keys.reject("incidents", &text, expected)).ok()
@@ -276,7 +347,8 @@ impl Load {
         Self {
             name,
             settings,
-            jobs,
+            jobs: jobs.into(),
+            observed_wait,
             notes,
             workers,
             incidents,
@@ -288,6 +360,7 @@ impl Load {
             max_replicas,
             hand_set,
             age_target,
+            built_in_target: keys.parse("builtInTarget").unwrap_or(Positive::of(LIST_LENGTH)),
         }
     }
 }
@@ -295,8 +368,11 @@ impl Load {
 /// The policies of an HPA's `scaleUp`, each for 15 s.
 fn scale_up(keys: &mut Keys) -> Option<ScaleUp> {
     let (pods, percent) = (replicas(keys, "scaleUpPods", 4), replicas(keys, "scaleUpPercent", 100));
-    let policies = ScaleUp { factor: 1.0 + f64::from(percent) / 100.0, pods: pods.into(), delay_seconds: 0.0 };
-    (keys.given("scaleUpPods") || keys.given("scaleUpPercent")).then_some(policies)
+    (keys.given("scaleUpPods") || keys.given("scaleUpPercent")).then(|| growth(pods, percent))
+}
+
+fn growth(pods: u32, percent: u32) -> ScaleUp {
+    ScaleUp { factor: 1.0 + f64::from(percent) / 100.0, pods: pods.into(), delay_seconds: 0.0 }
 }
 
 fn replicas(keys: &mut Keys, key: &'static str, default: u32) -> u32 {

@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Millis, Scenario, World, platform::Answer, scenario::Load, seconds, view::Hidden};
+use super::{Millis, Scenario, World, fleet::Fleet, platform::Answer, scenario::Load, seconds, view::Hidden};
 use crate::{
     control::{
-        KeepBusy, Live, Member, MetricType, Platform, Policy, Quota, RateLimit, Size, allot,
+        Decision, Inputs, KeepBusy, Live, Member, MetricType, Platform, Policy, Quota, RateLimit, Size, allot, decide,
         state::{Context, Decided, State},
     },
     model::{Figure, Reading, Target},
 };
 
-/// KEDA's default for a Redis list.
-const LIST_LENGTH: f64 = 5.0;
 /// The part of the time for which Flink's autoscaler wants workers busy.
 const UTILISATION: f64 = 0.7;
 /// The rules that use a rate take it over this long, and the job time from those jobs or at least this many.
@@ -39,7 +37,9 @@ pub enum Signal {
     BestFixed(Vec<Fixed>),
     DefaultTarget(Vec<Fixed>),
     GivenTarget(Vec<Fixed>),
+    /// KEDA's own trigger, which counts ready jobs: at the scenario's length, and at the best for each workload.
     ListLength,
+    BestListLength(Vec<Fixed>),
     Flink,
     /// The larger of the backlog over these targets, and the workers that the arrivals keep busy.
     BacklogOrRate(Vec<Fixed>),
@@ -58,12 +58,13 @@ impl Signal {
             Self::DefaultTarget(_) => "defaultTarget",
             Self::GivenTarget(_) => "givenTarget",
             Self::ListLength => "listLength",
+            Self::BestListLength(_) => "bestListLength",
             Self::Flink => "flink",
             Self::BacklogOrRate(_) => "backlogOrRate",
         }
     }
 
-    pub fn label(&self) -> String {
+    pub fn label(&self, scenario: &Scenario) -> String {
         let targets = |all: &[Fixed]| {
             all.iter().map(|fixed| Figure(fixed.target.get()).to_string()).collect::<Vec<_>>().join("+")
         };
@@ -81,7 +82,13 @@ impl Signal {
             Self::BestFixed(all) => format!("best fixed target {}", targets(all)),
             Self::DefaultTarget(all) => format!("default target {}", targets(all)),
             Self::GivenTarget(all) => format!("given target {}", targets(all)),
-            Self::ListLength => format!("KEDA's list length of {LIST_LENGTH}"),
+            Self::ListLength => {
+                let mut lengths: Vec<_> =
+                    scenario.loads.iter().map(|load| load.built_in_target.get().to_string()).collect();
+                lengths.dedup();
+                format!("KEDA's list length of {}", lengths.join("+"))
+            }
+            Self::BestListLength(all) => format!("KEDA's best list length, {}", targets(all)),
             Self::Flink => "Flink's rule".to_owned(),
             Self::BacklogOrRate(all) => format!("backlog / {} or rate x time", targets(all)),
         }
@@ -102,7 +109,8 @@ impl Signal {
         let (metric, target) = match self {
             Self::AllQueued => (reading.ready + reading.deferred.unwrap_or(0.0), per_worker),
             Self::QueueAge => (reading.oldest_ready_seconds.unwrap_or(0.0), load.age_target.get()),
-            Self::ListLength => (reading.ready, LIST_LENGTH),
+            Self::ListLength => (reading.ready, load.built_in_target.get()),
+            Self::BestListLength(all) => (reading.ready, all[index].target.get()),
             Self::Flink => {
                 let wait = load.workers.wait.unwrap_or(RATE_WINDOW);
                 let (rate, job) = recent(load, now);
@@ -128,9 +136,13 @@ fn recent(load: &Load, now: Millis) -> (f64, f64) {
     (count as f64 / seconds(RATE_WINDOW), work / timed.len().max(1) as f64)
 }
 
+/// For each workload: none while its store cannot be read.
+pub(super) type Answers = Vec<Option<(Answer, Option<Arc<Decided>>)>>;
+
 /// jobweir's side: the real split, state and decision, fed from the model.
 pub(super) struct Jobweir {
     policies: Vec<Policy>,
+    /// Empty for fixed targets without a quota, whose answer rests on the reading alone.
     states: Vec<State>,
 }
 
@@ -143,15 +155,29 @@ impl Jobweir {
                 (policy.wait, policy.target, policy.keep_busy) = (None, fixed.target, fixed.keep_busy);
             }
         }
-        Some(Self { states: vec![State::default(); policies.len()], policies })
+        let has_state = *signal == Signal::Jobweir || scenario.quota.is_some();
+        Some(Self { states: vec![State::default(); if has_state { policies.len() } else { 0 }], policies })
     }
 
-    pub fn restart(&mut self) {
-        self.states.fill(State::default());
+    pub fn has_state(&self) -> bool {
+        !self.states.is_empty()
     }
 
-    /// Each workload's answer and decision, if its store can be read.
-    pub fn answers(&mut self, scenario: &Scenario, world: &World) -> Vec<Option<(Answer, Arc<Decided>)>> {
+    pub fn restart(&mut self, now: f64, saves_state: bool) {
+        for (state, policy) in self.states.iter_mut().zip(&self.policies) {
+            let memory = std::mem::take(state).remember(policy, 0.0).filter(|_| saves_state);
+            memory.inspect(|memory| state.recall(memory, now, 0.0));
+        }
+    }
+
+    /// Adds each workload's answer, if its store can be read, and its decision where there is state.
+    pub fn answer(&mut self, scenario: &Scenario, world: &World, answers: &mut Answers) {
+        if !self.has_state() {
+            return answers.extend(self.policies.iter().enumerate().map(|(index, policy)| {
+                let reading = scenario.loads[index].view.reading(&world.fleets[index], None)?;
+                Some((answer_of(&decide(policy, Inputs::of(&reading)), policy, &world.fleets[index])?, None))
+            }));
+        }
         let read = |(index, load): (usize, &Load)| {
             load.view.reading(&world.fleets[index], self.states[index].horizon(&self.policies[index])).map(Arc::new)
         };
@@ -178,12 +204,16 @@ impl Jobweir {
             let (load, policy, reading) = (&scenario.loads[index], members[index].policy, readings[index].clone()?);
             let observed = Platform { replicas: Some(world.fleets[index].replicas()), ..load.platform };
             let platform = if load.view.shows(Hidden::Replicas) { observed } else { policy.platform };
-            let ready_pods = (policy.metric_type == MetricType::Value).then(|| world.fleets[index].ready_workers());
             let context = Context { policy, allowances: &allowances, learns, platform };
             let decided = self.states[index].step(reading, seconds(now), context);
-            let metric = decided.decision.metric(policy, ready_pods)?.value;
-            Some((Answer { metric, target: policy.target.get(), ready_pods, active: decided.decision.active }, decided))
+            Some((answer_of(&decided.decision, policy, &world.fleets[index])?, Some(decided)))
         };
-        allot(quota.as_slice(), &members).into_iter().enumerate().map(answer).collect()
+        answers.extend(allot(quota.as_slice(), &members).into_iter().enumerate().map(answer));
     }
+}
+
+fn answer_of(decision: &Decision, policy: &Policy, fleet: &Fleet) -> Option<Answer> {
+    let ready_pods = (policy.metric_type == MetricType::Value).then(|| fleet.ready_workers());
+    let metric = decision.metric(policy, ready_pods)?.value;
+    Some(Answer { metric, target: policy.target.get(), ready_pods, active: decision.active })
 }

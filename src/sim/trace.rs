@@ -100,7 +100,10 @@ pub(super) fn parse(
             "line {first_line} and line {last_line} are over 32 days apart: cut the trace, or mend the stray time"
         ));
     }
-    Ok(seconds.iter().map(|&((_, time), seconds)| Arrival { at: millis(time - start), seconds }).collect())
+    Ok(seconds
+        .iter()
+        .map(|&((_, time), seconds)| Arrival { at: millis(time - start), seconds, waited: None })
+        .collect())
 }
 
 fn commonest(values: impl Iterator<Item = usize>) -> Option<usize> {
@@ -158,12 +161,16 @@ fn pick_column(header: Option<&Row>, first: &Row, wanted: Option<&str>) -> Resul
     let candidates = match &dated[..] {
         [] if filled(first) == 1 => among(&|_, _| true),
         [] => among(&|at, _| {
-            named(at, &["arriv", "timestamp", "offset"]) || ["time", "t", "ts", "seconds"].contains(&name(at).as_str())
+            named(at, &["arriv", "timestamp", "offset"])
+                || ["time", "t", "ts", "at", "seconds"].contains(&name(at).as_str())
         }),
         _ => dated,
     };
-    let arrivals: Vec<_> =
-        candidates.iter().copied().filter(|at| named(*at, &["arriv", "enqueue", "created"])).collect();
+    let arrivals: Vec<_> = candidates
+        .iter()
+        .copied()
+        .filter(|at| named(*at, &["arriv", "enqueue", "created"]) || name(*at) == "at")
+        .collect();
     match (&candidates[..], &arrivals[..]) {
         ([only], _) | (_, [only]) => Ok(*only),
         _ => {

@@ -36,6 +36,10 @@ impl View {
         Self { hidden, scheduled: super::scenario::time(keys, "scheduledSeconds").unwrap_or(0) }
     }
 
+    pub fn shows_scheduled(&self) -> bool {
+        self.scheduled > 0
+    }
+
     pub fn shows(&self, part: Hidden) -> bool {
         !self.hidden.contains(&part)
     }

@@ -24,6 +24,8 @@ pub struct Workers {
     /// How long a slot sleeps after each job.
     pub pause: Millis,
     pub cold_start: Millis,
+    /// How long a stopped worker has to finish its jobs. `None` for as long as they take.
+    pub grace: Option<Millis>,
     /// Provider units a job.
     pub cost: f64,
     pub on_refusal: OnRefusal,

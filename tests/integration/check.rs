@@ -168,7 +168,7 @@ fn the_whole_object_is_checked() {
     let behavior = |rules| format!("advanced: {{horizontalPodAutoscalerConfig: {{behavior: {{scaleUp: {rules}}}}}}},");
     for (text, status, mention) in [
         (object("", ""), 0, "0 warnings"),
-        (object(&behavior("{stabilizationWindowSeconds: 120}"), ""), 1, "behavior.scaleUp takes 150 s"),
+        (object(&behavior("{stabilizationWindowSeconds: 120}"), ""), 1, "behavior.scaleUp takes 135 s"),
         (object(&behavior("{policies: [{type: Pods, value: 1, periodSeconds: 60}]}"), ""), 1, "allow larger steps"),
         (object("pollingInterval: 60,", ""), 1, "KEDA looks only every 60 s"),
         (object("", "useCachedMetrics: true,"), 1, "useCachedMetrics"),

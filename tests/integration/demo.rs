@@ -5,18 +5,16 @@ use std::process::Command;
 use crate::support::{Process, assert_mentions, jobweir, run};
 
 #[test]
-fn the_demo_scales_its_burst_and_then_answers_the_grpcurl_line_that_it_prints() {
+fn the_demo_meets_a_wait_and_floods_no_dependency_and_then_answers_the_grpcurl_line_that_it_prints() {
     let mut demo = Process::spawn(&mut jobweir(&["demo", "--speed", "100000", "--keep-serving"]));
     demo.wait_for("GetMetrics\n");
     let output = demo.output();
-    // Jobs, peak workers, worker-seconds and the time when all were done.
-    let summary = |name: &str| -> Vec<u32> {
-        let row = output.lines().find_map(|line| line.strip_prefix(name)).unwrap();
-        row.split_whitespace().filter_map(|word| word.parse().ok()).collect()
-    };
-    let (free, told, untold) = (summary("no quota"), summary("quota, declared"), summary("quota, not declared"));
-    assert_eq!([&free[..2], &told[..2], &untold[..2]], [[180, 4], [180, 1], [180, 6]], "{output}");
-    assert!(told[2] * 2 < untold[2], "{output}");
+    // The most workers, the worker-hours, and the p95 of the seconds to start and to finish.
+    let figures = |line: &str| line.split_whitespace().filter_map(|word| word.parse().ok()).collect::<Vec<f64>>();
+    let rows: Vec<_> = output.lines().filter(|line| line.contains("worker-hours")).map(figures).collect();
+    let [waits, keda_waits, shares, keda_shares] = &rows[..] else { panic!("{output}") };
+    assert!(waits[2] <= 120.0 && waits[1] < 0.6 * keda_waits[1], "{output}");
+    assert!(shares[0] * 5.0 < keda_shares[0] && shares[3] < 1.1 * keda_shares[3], "{output}");
     assert!(output.lines().count() <= 40, "{output}");
 
     let line = output.lines().last().unwrap();

@@ -104,7 +104,7 @@ fn each_librarys_real_spellings_give_its_queues_and_concurrency() {
 fn what_would_be_wrong_to_apply_is_named_and_left_out() {
     let (redis, api) = (Redis::start(), ApiServer::start());
     redis.send("SADD rq:queues rq:queue:mail rq:queue:lost\nSADD queues bulk\nSADD processes pdf-7d9f8c-x2x9z:1:a");
-    redis.send(r#"HSET pdf-7d9f8c-x2x9z:1:a busy 0 info {"queues":["bulk"]}"#);
+    redis.eval(r#"return redis.call('HSET', 'pdf-7d9f8c-x2x9z:1:a', 'busy', 0, 'info', '{"queues":["bulk"]}')"#);
     api.set_hpa("shop/taken", 1, 5);
     let mut items = [
         ("mail", "rq worker mail -u redis://:hunter2@cache:6379/0", ""),

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     crowd::{Crowd, Plan},
-    support::{ApiServer, JOBS, Postgres, Scaler, assert_has, assert_mentions, eventually, jobweir, keda},
+    support::{ApiServer, JOBS, Postgres, Redis, Scaler, assert_has, assert_mentions, eventually, jobweir, keda},
 };
 
 const KEYS: &str = "kind=table; targetWaitSeconds=30; jobSeconds=2; concurrency=2; scaleDownSeconds=100";
@@ -100,7 +100,7 @@ fn two_thousand_triggers_with_a_wait_fit_the_charts_memory_and_write_nothing_whi
         let object = keda::object(number, "");
         api.set_hpa(&format!("{}/{}", object.namespace, object.name), 1, 10);
     }
-    let mut serve = jobweir(&["serve"]);
+    let mut serve = jobweir(&["serve", "--state=configmap:kept"]);
     serve.env("KUBECONFIG", api.kubeconfig.path());
     let crowd = Crowd::start(Plan { kind: "sidekiq", triggers: 1, round_trip_millis: 0, quota: false }, serve);
     let scaler = &crowd.scaler;
@@ -112,4 +112,40 @@ fn two_thousand_triggers_with_a_wait_fit_the_charts_memory_and_write_nothing_whi
     let peak = scaler.process.mebibytes("VmHWM");
     println!("{triggers} triggers: {peak:.0} MiB");
     assert!(peak < 200.0 && api.writes() == 0, "{peak} MiB, {} writes", api.writes());
+}
+
+#[test]
+fn two_thousand_workloads_with_their_bursts_and_days_fit_the_charts_memory() {
+    let (api, redis) = (ApiServer::start(), Redis::start());
+    redis.eval("for n = 0, 1999 do redis.call('RPUSH', 'q' .. n, 1) end return 0");
+    let start = || {
+        let scaler = Scaler::spawn(
+            jobweir(&["serve", "--state=configmap:kept", "--connection", &redis.url()])
+                .env("KUBECONFIG", api.kubeconfig.path()),
+        );
+        drop(keda::open_all(&scaler, 2000, |n| format!("listName=q{n}; targetWaitSeconds=60; jobSeconds=1")));
+        eventually("all are read", || scaler.series("jobweir_readable") == Some(2000.0));
+        scaler
+    };
+    start().process.terminate();
+    let mut state: serde_json::Value = serde_json::from_str(api.objects.lock().state.0.as_ref().unwrap()).unwrap();
+    let now = state["savedAt"].as_f64().unwrap() as i64;
+    for entry in state["workloads"].as_object_mut().unwrap().values_mut() {
+        entry["memory"]["bursts"] = (1..=16).rev().map(|count| json!([now - 600 * count, 2, 400])).collect();
+        entry["days"]["all"] =
+            (0..35).rev().map(|ago| json!([now / 86_400 - ago, 90_000.5, 12.5, 80_000.5, 60])).collect();
+    }
+    api.objects.lock().state.0 = Some(state.to_string());
+    let mut scaler = start();
+    let listed = scaler.json("/v1/workloads");
+    assert!(
+        listed["workloads"].as_array().unwrap().iter().all(|it| it["expected"]["periodSeconds"] == 600),
+        "{}",
+        listed["workloads"][0]
+    );
+    let peak = scaler.process.mebibytes("VmHWM");
+    scaler.process.terminate();
+    let bytes = api.objects.lock().state.0.as_ref().unwrap().len();
+    println!("2000 workloads with state: {peak:.0} MiB, {bytes} bytes");
+    assert!(peak < 200.0 && bytes < 1 << 20, "{peak} MiB, {bytes} bytes");
 }

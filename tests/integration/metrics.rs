@@ -111,7 +111,7 @@ fn a_token_guards_everything_but_the_probes_and_can_be_changed() {
         }
         assert!([200, 404].contains(&status(path, "bearer hunter2")));
     }
-    assert_mentions(scaler.get("/"), &["text/html", "enter jobweir's HTTP token as the password"]);
+    assert_mentions(scaler.get("/"), &["text/html", "give the token as the password"]);
     // me:hunter2, as a browser sends it.
     assert_eq!(status("/", "Basic bWU6aHVudGVyMg=="), 200);
     assert_eq!(["/healthz", "/readyz"].map(|probe| http::status(&scaler.get(probe))), [200, 200]);

@@ -93,7 +93,8 @@ fn a_celery_list_becomes_kind_celery_where_the_store_can_be_seen_and_check_advis
 
 #[test]
 fn what_cannot_move_is_kept_with_the_reason_and_without_its_password() {
-    let aliased = object("&t {type: redis, metadata: {address: 'a:1', listName: q}}\n    - *t");
+    let aliased =
+        object("{type: redis, metadata: &m {address: 'a:1', listName: q}}\n    - {type: other, metadata: *m}");
     for (input, why) in [
         (object("{type: redis, metadata: {address: 'a:1', listName: 'a,b'}}"), "would take the , or *"),
         (

@@ -16,6 +16,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{MethodRouter, get},
 };
+pub use status::STYLE;
 pub use token::Token;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -35,6 +36,7 @@ pub async fn serve(
     let mut api = Router::new()
         .route("/", get(status::list::page))
         .route("/workloads/{*name}", get(status::workload::page))
+        .route("/report", get(status::days::page))
         .route("/metrics", get(workloads::metrics))
         .route("/v1/workloads", get(workloads::all))
         .merge(workload_routes("/v1/workloads/{name}"))

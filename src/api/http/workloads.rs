@@ -71,6 +71,7 @@ pub(super) async fn metrics(State(service): State<Arc<Service>>) -> Response {
             trigger.admitted(),
             &trigger.health(&status),
             status.ok(),
+            trigger.workload.feed.counters(),
         )
     };
     let rows = service.survey().await.into_iter().map(row).collect();

@@ -1,7 +1,7 @@
 //! `jobweir discover`.
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     path::PathBuf,
     sync::Arc,
     time::Duration,
@@ -13,14 +13,13 @@ use serde_json::Value;
 use crate::{
     cli::{
         ConfigOptions, Failure, ManifestOptions, discover,
-        discover::{Queue, deployments, manifests, manifests::Pool, output, places::Places, pools::Matcher},
+        discover::{Queue, Survey, deployments, manifests, manifests::Pool, output, places::Places, pools::Matcher},
         print, yaml,
     },
     config::{ScaleTarget, label, objects},
     engine::{catalog::ConnectionSpec, service::Service},
     model::quote,
     platforms::kubernetes::Kubernetes,
-    sources::queue::listing::Search,
 };
 
 #[derive(Args)]
@@ -58,22 +57,8 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     if connections.is_empty() {
         return Err(Failure::input("there is no store to search: give --connection or --config"));
     }
-    let (mut queues, mut notes, mut failures, mut complete) = (Vec::new(), Vec::new(), Vec::new(), true);
-    let mut limiters = Vec::new();
-    for (connection, (name, store)) in connections.iter().zip(service.stores()) {
-        if let Err(error) = store.ping().await {
-            failures.push(format!("connection {name}: {error}"));
-            continue;
-        }
-        notes.extend(connection.warnings());
-        let search = Search::everything(Duration::from_secs(options.scan_seconds.into()));
-        let found = with_progress(&name, &search, discover::everything(&service, connection, &store, &search)).await;
-        queues.extend(found.0);
-        limiters.extend(found.1);
-        let (own, whole) = search.notes();
-        notes.extend(own.into_iter().map(|note| format!("connection {name}: {note}")));
-        complete &= whole;
-    }
+    let Survey { queues, limiters, mut notes, mut failures, complete } =
+        discover::survey(&service, Duration::from_secs(options.scan_seconds.into())).await;
     let unreached = !failures.is_empty();
     for queue in &queues {
         let failure = queue.status.as_ref().err();
@@ -140,24 +125,4 @@ async fn pools(
     let (pools, left) = matcher.run(&deployments).await;
     notes.extend(left);
     Ok(pools)
-}
-
-async fn with_progress<T>(connection: &str, search: &Search, work: impl Future<Output = T>) -> T {
-    if !io::stderr().is_terminal() {
-        return work.await;
-    }
-    let (mut work, mut ticks) = (std::pin::pin!(work), tokio::time::interval(Duration::from_millis(200)));
-    let began = tokio::time::Instant::now();
-    loop {
-        tokio::select! {
-            outcome = &mut work => {
-                let _ = write!(io::stderr(), "\r\x1b[K");
-                return outcome;
-            }
-            _ = ticks.tick() => {
-                let (seconds, steps) = (began.elapsed().as_secs(), search.steps());
-                let _ = write!(io::stderr(), "\r\x1b[KSearching {connection}: {seconds} s, {steps} steps of SCAN");
-            }
-        }
-    }
 }

@@ -51,7 +51,8 @@ impl Deployment {
             urls.extend(variables.values().filter(|value| value.contains("://")).cloned());
             let written = items(&container["command"]).chain(items(&container["args"]));
             let mut words: Vec<_> = written.map(|word| shell::expand(&text(word), &variables)).collect();
-            signs.extend(words.iter().take(3).map(String::as_str));
+            signs
+                .extend(words.iter().flat_map(|word| word.split_whitespace()).filter(|word| word.contains(['/', '.'])));
             if container["command"].is_null() && words.first().is_some_and(|first| first == "worker") {
                 // An image such as n8n's is named after its entrypoint.
                 let image = text(&container["image"]);

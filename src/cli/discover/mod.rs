@@ -4,13 +4,16 @@ pub mod command;
 mod deployments;
 mod leftovers;
 mod manifests;
-mod output;
+pub mod output;
 mod places;
 mod pools;
 mod shell;
 
+use std::time::Duration;
+
 use futures_util::{StreamExt, stream};
 
+use super::progress::with_progress;
 use crate::{
     config::{Keys, Limiter},
     engine::{
@@ -57,8 +60,41 @@ pub struct LimiterKey {
     pub connection: String,
 }
 
+/// What was found on all connections.
+pub struct Survey {
+    pub queues: Vec<Queue>,
+    pub limiters: Vec<LimiterKey>,
+    pub notes: Vec<String>,
+    /// One for each connection that could not be reached.
+    pub failures: Vec<String>,
+    pub complete: bool,
+}
+
+/// It stops scanning a Redis database after `patience`.
+pub async fn survey(service: &Service, patience: Duration) -> Survey {
+    let connections: Vec<_> = service.with_catalog(|catalog| catalog.connections().cloned().collect());
+    let mut all =
+        Survey { queues: Vec::new(), limiters: Vec::new(), notes: Vec::new(), failures: Vec::new(), complete: true };
+    for (connection, (name, store)) in connections.iter().zip(service.stores()) {
+        if let Err(error) = store.ping().await {
+            all.failures.push(format!("connection {name}: {error}"));
+            continue;
+        }
+        all.notes.extend(connection.warnings());
+        let search = Search::everything(patience);
+        let line = |seconds| format!("Searching {name}: {seconds} s, {} steps of SCAN", search.steps());
+        let (queues, limiters) = with_progress(line, everything(service, connection, &store, &search)).await;
+        all.queues.extend(queues);
+        all.limiters.extend(limiters);
+        let (own, whole) = search.notes();
+        all.notes.extend(own.into_iter().map(|note| format!("connection {name}: {note}")));
+        all.complete &= whole;
+    }
+    all
+}
+
 /// What else there is to say is left in `search`.
-pub async fn everything(
+async fn everything(
     service: &Service,
     connection: &ConnectionSpec,
     store: &Store,

@@ -19,14 +19,17 @@ pub fn table(queues: &[Queue]) -> String {
         });
         let [waiting, running, deferred] = counts
             .map(|count| count.map_or("-".to_owned(), |(count, bound)| format!("{}{}", bound.sign(), Figure(count))));
-        let keys: Vec<_> =
-            queue.all_keys().iter().map(|(key, value)| format!("{key}={}", for_a_shell(value))).collect();
-        lines.push(format!("{waiting:>9}{running:>9}{deferred:>10}  {}", keys.join(" ")));
+        lines.push(format!("{waiting:>9}{running:>9}{deferred:>10}  {}", arguments(queue)));
     }
     lines.join("\n")
 }
 
-fn for_a_shell(value: &str) -> String {
+/// Its keys, as a command line has them.
+pub fn arguments(queue: &Queue) -> String {
+    queue.all_keys().iter().map(|(key, value)| format!("{key}={}", for_a_shell(value))).collect::<Vec<_>>().join(" ")
+}
+
+pub fn for_a_shell(value: &str) -> String {
     if value.chars().all(|c| c.is_alphanumeric() || "-_.:/@+".contains(c)) {
         value.to_owned()
     } else if value.contains(char::is_control) {

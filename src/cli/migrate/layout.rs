@@ -129,8 +129,11 @@ impl<'a> Layout<'a> {
             }
             // From the key on, since a block scalar's header is no part of its span.
             None => {
-                let node =
-                    &Node { range: node.range.start..node.range.end + usize::from(self.is_flow(node)), ..node.clone() };
+                let node = &Node {
+                    range: node.range.start
+                        ..node.range.end + usize::from(self.text[node.range.start..].starts_with("{}")),
+                    ..node.clone()
+                };
                 let end = node.range.start + self.text[node.range.clone()].trim_end().len();
                 let (start, colon) = node.key_end.map_or((node.range.start, ""), |key| (key, ": "));
                 (start..end, format!("{colon}{}", yaml::flow(value)))

@@ -10,7 +10,7 @@ use crate::config::{Path, objects};
 
 const HIDDEN: &str = "***";
 /// Fields that name or count jobs.
-const NAMES: [&str; 6] = ["listName", "stream", "consumerGroup", "queues", "queueName", "query"];
+const NAMES: [&str; 7] = ["name", "listName", "stream", "consumerGroup", "queues", "queueName", "query"];
 /// Words that mark a variable as secret.
 const SECRET_WORDS: [&str; 6] = ["PASSWORD", "PGPASSWORD", "PASSWD", "PASS", "PWD", "SECRET"];
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

@@ -53,7 +53,7 @@ fn relative(run: &Run, runs: &[Run]) -> Option<f64> {
 }
 
 fn wait_table(scenario: &Scenario, runs: &[Run]) -> String {
-    let width = runs.iter().map(|run| run.signal.label().len()).max().unwrap_or(0);
+    let width = runs.iter().map(|run| run.signal.label(scenario).len()).max().unwrap_or(0);
     let row = |name: &str, outcome: &Outcome, met: bool, relative: Option<f64>| {
         format!(
             "{name:<width$}{:>10.1}{:>7.1}%{:>5}{:>16.0}{:>9}{:>6}{}",
@@ -72,7 +72,7 @@ fn wait_table(scenario: &Scenario, runs: &[Run]) -> String {
         format!("{:<width$}  p95 wait    late  met  worker-seconds  of best  peak", "signal"),
     ];
     for run in runs {
-        lines.push(row(&run.signal.label(), &run.total, run.meets_wait(), relative(run, runs)));
+        lines.push(row(&run.signal.label(scenario), &run.total, run.meets_wait(), relative(run, runs)));
         for (load, outcome) in scenario.loads.iter().zip(&run.outcomes).filter(|_| scenario.loads.len() > 1) {
             lines.push(row(&format!("  {}", load.name), outcome, outcome.meets_wait(), None));
         }
@@ -84,7 +84,11 @@ fn wait_table(scenario: &Scenario, runs: &[Run]) -> String {
 }
 
 fn unfinished(outcome: &Outcome) -> String {
-    if outcome.unfinished > 0 { format!("  ({} jobs never finished)", outcome.unfinished) } else { String::new() }
+    let remarks = [(outcome.unfinished, "never finished"), (outcome.aborted, "cut short by a scale-down")];
+    remarks
+        .iter()
+        .filter(|(jobs, _)| *jobs > 0)
+        .fold(String::new(), |text, (jobs, what)| format!("{text}  ({jobs} jobs {what})"))
 }
 
 fn table(scenario: &Scenario, runs: &[Run]) -> String {
@@ -109,7 +113,7 @@ fn table(scenario: &Scenario, runs: &[Run]) -> String {
         ),
     ];
     for run in runs {
-        lines.push(row(&run.signal.label(), &run.total));
+        lines.push(row(&run.signal.label(scenario), &run.total));
         if scenario.loads.len() > 1 {
             lines.extend(
                 scenario
@@ -127,6 +131,7 @@ fn figures(scenario: &Scenario, outcome: &Outcome) -> Value {
     let mut json = json!({
         "jobs": outcome.latencies.len(),
         "unfinished": outcome.unfinished,
+        "aborted": outcome.aborted,
         "workerSeconds": Number(seconds(outcome.worker_millis)),
         "peakWorkers": outcome.peak_workers,
         "peakBacklog": outcome.peak_backlog,
@@ -152,7 +157,7 @@ fn as_json(scenario: &Scenario, run: &Run, runs: &[Run]) -> Value {
         json["ofBestFixed"] = relative(run, runs).into();
     }
     json["signal"] = run.signal.id().into();
-    json["label"] = run.signal.label().into();
+    json["label"] = run.signal.label(scenario).into();
     json["workloads"] = scenario
         .loads
         .iter()
@@ -168,6 +173,11 @@ fn as_json(scenario: &Scenario, run: &Run, runs: &[Run]) -> Value {
             KeepBusy::Workers => "workers",
         }
         .into();
+    }
+    if let Signal::BestListLength(all) = &run.signal {
+        for (load, fixed) in scenario.loads.iter().zip(all) {
+            json["workloads"][&load.name]["builtInTarget"] = json!(Number(fixed.target.get()));
+        }
     }
     json["series"] = (run.series.iter())
         .map(|point| json!({ "seconds": Number(seconds(point.at)), "workers": point.workers, "backlog": Number(point.backlog), "ceiling": point.ceiling }))

@@ -3,8 +3,6 @@
 //! Counters stop, miss failed attempts and lose pruned rows. A queue that shrinks, or whose head moves, shows that jobs
 //! have ended whatever the counter says. Both are lower bounds, so the higher one wins.
 
-use serde::{Deserialize, Serialize};
-
 /// Jobs that the queue may prove beyond the counter before that means anything.
 const SLACK_JOBS: f64 = 5.0;
 /// Seconds of a dated queue over which the counter's coverage is measured.
@@ -32,7 +30,7 @@ pub(super) struct Audited {
     pub observed: Option<f64>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Audit {
     /// Jobs that were proven before the counter had them. They come off its next step.
     ahead: f64,

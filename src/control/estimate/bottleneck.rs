@@ -4,8 +4,6 @@
 //! something saturated get slower with each worker. Only a step in the fleet tells them apart, so once jobs are slow
 //! the fleet may take one step, and the completions decide what follows.
 
-use serde::{Deserialize, Serialize};
-
 use super::rate::Span;
 
 /// Once jobs take this many times their own time, growth is limited to one step. A verdict needs the second factor.
@@ -36,7 +34,7 @@ const SAME_LEVEL: f64 = 1.15;
 const MEMORY_SECONDS: f64 = 90.0;
 
 /// So many slots finished so many jobs a second.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Throughput {
     pub slots: f64,
     pub per_second: f64,
@@ -92,7 +90,7 @@ pub(super) struct Sample {
     pub stalled_seconds: Option<f64>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Detector {
     own_seconds: Option<f64>,
     /// The slots that were busy while jobs ran at their own speed.
@@ -104,7 +102,7 @@ pub(super) struct Detector {
     trial: Option<Trial>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 struct Trial {
     /// The work at the lowest level, at all earlier levels, and at this one.
     lowest: Option<Throughput>,
@@ -120,7 +118,7 @@ struct Trial {
     limit: Option<Limit>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 enum Limit {
     Step { from: f64, to: f64 },
     Verdict { before: Throughput, after: Throughput, per_second: f64, until: f64 },
@@ -140,6 +138,11 @@ impl Detector {
             ),
         };
         Some(Bottleneck { slots, own_seconds, finding })
+    }
+
+    /// A replica that starts beside a bottleneck must not take the slow jobs' time for their own.
+    pub fn recall(&mut self, own_seconds: Option<f64>) {
+        self.own_seconds = self.own_seconds.or(own_seconds);
     }
 
     /// A `declared` job time is taken as the jobs' own until a step shows otherwise.

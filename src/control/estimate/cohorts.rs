@@ -2,8 +2,6 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 /// With more cohorts than this, the two closest are merged.
 const MAX_COHORTS: usize = 32;
 /// Less of a job than this is a rounding error.
@@ -12,7 +10,7 @@ const NOTHING: f64 = 1e-6;
 const MAX_STRETCH: f64 = 3.0;
 
 /// Jobs that became ready evenly over a time.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cohort {
     pub from: f64,
     pub until: f64,
@@ -30,7 +28,7 @@ impl Cohort {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Cohorts {
     /// Oldest first.
     all: VecDeque<Cohort>,

@@ -2,13 +2,11 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 use crate::model::Completed;
 
 const MINUTE: f64 = 60.0;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(super) enum Counter {
     #[default]
     Unread,
@@ -17,7 +15,7 @@ pub(super) enum Counter {
     LastMinute(VecDeque<Finished>),
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Finished {
     from: f64,
     until: f64,

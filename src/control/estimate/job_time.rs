@@ -2,8 +2,6 @@
 //!
 //! The store's own durations and `jobSeconds` are first guesses, which give way as jobs are timed.
 
-use serde::{Deserialize, Serialize};
-
 use super::rate::{Memory, Rate, Span};
 use crate::model::{Completed, Reading};
 
@@ -46,7 +44,7 @@ pub struct JobTime {
     pub jobs: f64,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Timer {
     /// Jobs that ended, over busy slot-seconds.
     speed: Rate,
@@ -67,6 +65,8 @@ pub(super) struct Timer {
     last_totals: Option<[f64; 2]>,
     /// From a first reading that has both the running jobs and the last minute's completions.
     first_guess: Option<f64>,
+    /// From the saved state, and whether that is only minutes old.
+    pub remembered: Option<(f64, bool)>,
 }
 
 impl Timer {
@@ -176,7 +176,10 @@ impl Timer {
         // Jobs that are shorter than an interval count only as often as they were caught running.
         let timed = sampled.count.min(sampled.exposure / self.pace.max(1e-9) + sampled.count / 100.0);
         let recorded = Some(self.recorded).filter(|recorded| recorded.count >= 1.0 && recorded.exposure > 0.0);
-        let guess = recorded.map(|recorded| recorded.exposure / recorded.count).or(declared).or(self.first_guess);
+        let recent = self.remembered.filter(|(_, is_fresh)| *is_fresh).map(|(seconds, _)| seconds);
+        let guess =
+            recorded.map(|recorded| recorded.exposure / recorded.count).or(recent).or(declared).or(self.first_guess);
+        let guess = guess.or(self.remembered.map(|(seconds, _)| seconds));
         let jobs = sampled.count.max(recorded.map_or(0.0, |recorded| recorded.count));
         let seconds = match (sampled.rate().filter(|rate| *rate > 0.0).map(f64::recip), guess) {
             (Some(sampled), Some(guess)) => {
@@ -190,6 +193,7 @@ impl Timer {
         };
         let source = match declared {
             _ if jobs >= MIN_JOBS && (recorded.is_some() || self.speed.current.exposure > 0.0) => Source::Measured,
+            _ if recent.is_some() => Source::Measured,
             Some(_) => Source::Declared,
             None => Source::Guessed,
         };

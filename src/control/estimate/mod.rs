@@ -4,10 +4,13 @@
 
 mod audit;
 mod bottleneck;
+mod bursts;
 mod cohorts;
 mod counter;
 mod job_time;
+mod periods;
 mod rate;
+mod recall;
 mod replicas;
 #[cfg(test)]
 mod tests;
@@ -16,19 +19,20 @@ mod workers;
 
 use audit::{Audit, Audited, Evidence};
 pub use bottleneck::{Bottleneck, Finding};
+pub use bursts::Expected;
 pub use cohorts::Cohort;
 use cohorts::Cohorts;
 use counter::Counter;
 use job_time::Timer;
 pub use job_time::{JobTime, Source};
+pub use periods::{Burst, keep_telling};
 use rate::{Memory, Rate, Span};
 pub use replicas::Level;
 use replicas::Replicas;
-use serde::{Deserialize, Serialize};
 use waits::Waits;
 use workers::{Backlogged, Workers};
 
-use super::{Platform, Policy};
+use super::{Platform, Policy, totals::Counters};
 use crate::model::{Bound, Completed, Positive, Reading};
 
 /// Readings closer together than this are noise.
@@ -69,6 +73,8 @@ pub struct Estimate {
     pub bottleneck: Option<Bottleneck>,
     /// The share of ended jobs that the store's counter sees, if it misses some.
     pub counter_coverage: Option<f64>,
+    /// The next burst that recurs.
+    pub expected: Option<Expected>,
 }
 
 impl Estimate {
@@ -100,7 +106,7 @@ pub struct Interval {
     pub finished: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 struct Point {
     at: f64,
     ready: f64,
@@ -124,7 +130,7 @@ impl Point {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Estimator {
     last: Option<Point>,
     /// The usual seconds between readings.
@@ -150,6 +156,12 @@ pub struct Estimator {
     pub(super) replicas: Replicas,
     workers: Workers,
     detector: bottleneck::Detector,
+    bursts: bursts::Bursts,
+    pub counters: Counters,
+    /// When a job last waited or ran.
+    active_at: Option<f64>,
+    /// From the saved state, for the first reading: the jobs that were waiting, and the wait of the oldest.
+    remembered_queue: Option<[f64; 2]>,
 }
 
 impl Estimator {
@@ -159,9 +171,13 @@ impl Estimator {
             return None;
         }
         let point = self.point(now, reading, conditions);
-        let last = self.last.replace(point).filter(|last| !self.is_gap(now - last.at));
+        let before = self.last.replace(point);
+        let last = before.filter(|last| !self.is_gap(now - last.at));
+        self.active_at = (point.waiting + point.busy > 0.0).then_some(now).or(self.active_at);
         self.truncated = reading.more_waiting();
         let Some(last) = last else {
+            let waited = before.map(|before| before.waiting).or(self.remembered_queue.map(|[jobs, _]| jobs));
+            self.bursts.found(point.waiting - waited.unwrap_or(0.0), point.head.unwrap_or(now));
             self.begin(point, reading, conditions.platform.replicas.map(f64::from));
             return None;
         };
@@ -190,6 +206,8 @@ impl Estimator {
         self.backlogged_seconds =
             if last.waiting.min(point.waiting) > 0.0 { self.backlogged_seconds + seconds } else { 0.0 };
         self.observed_at = observed.map(|_| now).or(self.observed_at);
+        let workers = conditions.platform.replicas.or(reading.ready_workers).map_or(self.replicas.size(), f64::from);
+        self.counters.worker_seconds += workers * seconds;
         self.follow_queue(last, point, finished, removed, policy);
 
         let job = self.timer.job_time(declared).map(|job| job.seconds);
@@ -264,7 +282,10 @@ impl Estimator {
         (self.counter, self.arrivals, self.completions, self.waits) = Default::default();
         (self.observed_at, self.backlogged_seconds) = (None, 0.0);
         self.counter.since_last(now, reading.completed);
-        self.cohorts = Cohorts::inherit(now, point.waiting, point.head.map(|head| now - head));
+        // A queue that has mostly gone may since have been replaced by new jobs.
+        let remembered =
+            self.remembered_queue.take().filter(|[jobs, _]| point.waiting > jobs / 2.0).map(|[_, age]| age);
+        self.cohorts = Cohorts::inherit(now, point.waiting, point.head.map(|head| now - head).or(remembered));
         self.waits.undated_at = (point.waiting > 0.0 && point.head.is_none()).then_some(now);
         if let Some(Completed::LastMinute(count)) = reading.completed {
             self.completions.current = Span::timed(count, 60.0);
@@ -306,7 +327,13 @@ impl Estimator {
         let moves = last.head.zip(point.head).is_some_and(|(before, head)| head > before + seconds / 10.0);
         self.cohorts.date(now, point.head, moves);
         let target = policy.wait.map(|wait| wait.seconds.get());
-        self.waits.add(now, seconds, if removed { &[] } else { &started }, target);
+        let started = if removed { &[] } else { &started[..] };
+        self.waits.add(now, seconds, started, target);
+        self.counters.add(started, policy.longest_wait());
+        self.active_at = (arrived > 0.0).then_some(now).or(self.active_at);
+        if policy.anticipates() {
+            self.bursts.observe(Cohort { from: last.at, until: now, jobs: arrived });
+        }
         self.arrivals.add(Span::timed(arrived, seconds), RATE_MEMORY, true);
         self.completions.add(Span::timed(finished, seconds), RATE_MEMORY, true);
     }
@@ -353,7 +380,8 @@ impl Estimator {
 
     /// Jobs at once on one worker: as measured, or else as declared.
     pub fn slots(&self, policy: &Policy) -> f64 {
-        self.measured_slots(policy).unwrap_or(policy.concurrency.as_f64())
+        let (measured, remembered) = (self.measured_slots(policy), self.workers.remembered_slots);
+        measured.into_iter().chain(remembered).reduce(f64::max).unwrap_or(policy.concurrency.as_f64())
     }
 
     fn measured_slots(&self, policy: &Policy) -> Option<f64> {
@@ -387,6 +415,16 @@ impl Estimator {
         self.cohorts.at(now, reading.waiting())
     }
 
+    /// The next burst of each period.
+    pub(super) fn expected(&self, now: f64, policy: &Policy) -> impl Iterator<Item = Expected> {
+        self.bursts.expected(now).filter(|_| policy.anticipates())
+    }
+
+    /// The arrivals a second between bursts.
+    pub(super) fn usual_arrivals(&self) -> f64 {
+        self.bursts.usual_rate
+    }
+
     /// Fading counts of the jobs that have started, and of those that started late.
     pub(super) fn started_and_late(&self) -> [f64; 2] {
         [self.waits.started, self.waits.late]
@@ -400,7 +438,10 @@ impl Estimator {
         let arriving = rate(arrivals).filter(|_| !self.truncated);
         let waiting = self.cohorts.at(last.at, last.waiting);
         let knows_ages = !self.truncated && (last.head.is_some() || arriving.is_some() && is_observed);
-        let oldest = waiting.first().map(|first| -first.from).filter(|_| arriving.is_some());
+        let oldest = waiting
+            .first()
+            .map(|first| -first.from)
+            .filter(|age| arriving.is_some() || *age > 0.0 && self.cohorts.has_inherited());
         let shortfall = self.workers.shortfall(last.at).map(|shortfall| Bottleneck {
             slots: (2.0 * shortfall.first_size).max(shortfall.first_size + 4.0) * self.slots(policy),
             own_seconds: 0.0,
@@ -417,7 +458,10 @@ impl Estimator {
             wait_p95_seconds: self.waits.p95(&waiting).filter(|_| knows_ages),
             wait_is_lower_bound: self.waits.undated_at.is_some(),
             oldest_wait_seconds: last.head.map(|head| last.at - head).or(oldest),
-            concurrency: self.measured_slots(policy).filter(|_| self.workers.confirmed),
+            concurrency: self
+                .measured_slots(policy)
+                .filter(|_| self.workers.confirmed)
+                .or(self.workers.remembered_slots),
             startup_seconds: self.workers.startup_seconds(),
             bottleneck: self
                 .detector
@@ -426,6 +470,7 @@ impl Estimator {
                 .chain(shortfall)
                 .min_by(|a, b| a.slots.total_cmp(&b.slots)),
             counter_coverage: self.audit.coverage(),
+            expected: self.expected(last.at, policy).min_by(|a, b| a.in_seconds.total_cmp(&b.in_seconds)),
         }
     }
 }

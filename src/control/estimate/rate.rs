@@ -5,8 +5,6 @@
 
 use std::{collections::VecDeque, ops::Add};
 
-use serde::{Deserialize, Serialize};
-
 /// A change of less than this factor is left to the mean.
 const MIN_CHANGE: f64 = 1.2;
 /// A fall has to last this long, since any pause looks like one.
@@ -19,7 +17,7 @@ const MAX_SPANS: usize = 24;
 /// A count that moves less often than this is not a counter with steps, but a quiet queue.
 const MAX_STEP_SECONDS: f64 = 65.0;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Span {
     pub count: f64,
     pub exposure: f64,
@@ -83,7 +81,7 @@ pub struct Memory {
     pub rise_seconds: f64,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Rate {
     /// Newest first. Each ends as the count moves, so a counter that moves in steps gives whole steps.
     spans: VecDeque<Span>,

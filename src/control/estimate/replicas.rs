@@ -4,8 +4,6 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 use crate::control::Platform;
 
 /// Changes that are remembered. A fleet changes once a sync period at most, and only the latest matter.
@@ -19,14 +17,14 @@ const KEPT_SHARE: f64 = 0.7;
 const DISTRUST_SECONDS: f64 = 21_600.0;
 
 /// So many workers from a time on, or until it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Level {
     pub at: f64,
     pub workers: f64,
 }
 
 /// A number of workers that changes in steps. The first step also stands for the time before it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 struct Steps(VecDeque<Level>);
 
 impl Steps {
@@ -54,7 +52,7 @@ impl Steps {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Replicas {
     answers: Steps,
     sizes: Steps,

@@ -138,15 +138,24 @@ fn the_p95_covers_three_minutes_and_the_rate_follows_a_fall() {
 }
 
 #[test]
-fn an_estimator_goes_on_the_same_after_it_is_saved_and_loaded() {
-    let (mut estimator, policy) = (Estimator::default(), &Policy::default());
-    let mut loaded = estimator.clone();
-    for at in (0..600).step_by(2).map(f64::from) {
-        let reading = busy(at, 40.0, Completed::Total(at.min(300.0) * 8.0 + at * 2.0));
-        for each in [&mut estimator, &mut loaded] {
-            each.observe(at, &reading, Conditions { policy, platform: &policy.platform, throttled: false });
-        }
-        loaded = serde_json::from_value(serde_json::to_value(&loaded).unwrap()).unwrap();
-        assert_eq!(loaded.estimate(policy), estimator.estimate(policy));
+fn a_restart_with_saved_state_keeps_the_job_time_and_the_age_of_an_undated_backlog() {
+    let (policy, platform) = (Policy::default(), Platform::default());
+    let reading = |at: u32| Reading {
+        ready: 900.0,
+        running: Some(4.0),
+        completed: Some(Completed::Total(2.0 * f64::from(at))),
+        ..Reading::default()
+    };
+    let conditions = Conditions { policy: &policy, platform: &platform, throttled: false };
+    let (mut old, mut new) = (Estimator::default(), Estimator::default());
+    for at in (0..=300).step_by(2) {
+        old.observe(at.into(), &reading(at), conditions);
     }
+    new.recall(&old.remember(&policy, 1.8e9).unwrap(), 0.0, 1.8e9 + 302.0);
+    new.observe(0.0, &reading(302), conditions);
+    let figures = |estimator: &Estimator| {
+        let estimate = estimator.estimate(&policy);
+        [estimate.measured_job_seconds(), estimate.oldest_wait_seconds].map(|figure| figure.map(|it| it.round() as u32))
+    };
+    assert_eq!([figures(&old), figures(&new)], [[Some(2), Some(300)]; 2]);
 }

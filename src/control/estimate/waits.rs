@@ -2,8 +2,6 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 use super::Cohort;
 
 /// The p95 covers the jobs that started within this time.
@@ -15,14 +13,14 @@ const MAX_ENTRIES: usize = 128;
 const LATE_MEMORY_WAITS: f64 = 6.0;
 const LATE_MEMORY_SECONDS: f64 = 1800.0;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 struct Started {
     at: f64,
     wait: f32,
     jobs: f32,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Waits {
     /// Oldest first.
     recent: VecDeque<Started>,

@@ -5,8 +5,6 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 use crate::control::Platform;
 
 /// Seconds of one fleet size before its jobs per worker are believed. A single worker is either up or not.
@@ -48,7 +46,7 @@ pub(super) struct Backlogged {
     pub is_declared: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Stretch {
     workers: f64,
     seconds: f64,
@@ -62,7 +60,7 @@ struct Stretch {
 }
 
 /// Jobs at once on one worker.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 enum Slots {
     Busy(f64),
     /// A worker that sleeps between short jobs has a pace of its own, in jobs a second, whatever they take.
@@ -88,7 +86,7 @@ impl Stretch {
 }
 
 /// A scale-up whose workers have not been seen yet.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 struct PendingScaleUp {
     at: f64,
     from: f64,
@@ -97,7 +95,7 @@ struct PendingScaleUp {
 }
 
 /// Workers that should be taking jobs, and are not.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shortfall {
     /// The fleet when that was first seen.
     pub first_size: f64,
@@ -106,7 +104,7 @@ pub struct Shortfall {
     pub since: f64,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Workers {
     /// As far as anything shows it.
     slots: Option<Slots>,
@@ -122,7 +120,12 @@ pub(super) struct Workers {
     pending: VecDeque<PendingScaleUp>,
     starts: VecDeque<f64>,
     last_start_at: Option<f64>,
+    /// The last scale-up that could not be timed.
+    untimed_at: Option<f64>,
     shortfall: Option<Shortfall>,
+    /// From the saved state, until the workers show otherwise.
+    pub remembered_slots: Option<f64>,
+    pub remembered_start: Option<f64>,
 }
 
 fn same(a: f64, b: f64) -> bool {
@@ -142,7 +145,7 @@ impl Workers {
     pub fn startup_seconds(&self) -> Option<f64> {
         let mut starts: Vec<_> = self.starts.iter().copied().collect();
         starts.sort_by(f64::total_cmp);
-        starts.get(starts.len().checked_sub(1)? / 2).copied()
+        starts.get(starts.len().saturating_sub(1) / 2).copied().or(self.remembered_start)
     }
 
     /// How long the oldest scale-up has been waited for.
@@ -217,6 +220,7 @@ impl Workers {
         if stretch.seconds < needed {
             return;
         }
+        self.remembered_slots.take_if(|slots| self.confirmed || !same(*slots, found.at(job_seconds)));
         let sleeps = matches!(found, Slots::Paced(_)) && stretch.dips >= 2;
         if sleeps && (stretch.is_source || !matches!(self.slots, Some(Slots::Paced(_)))) {
             (stretch.is_source, self.slots, self.confirmed) = (true, Some(found), observed);
@@ -275,12 +279,19 @@ impl Workers {
         let Some(from) = before.filter(|before| observed && replicas > *before && self.pending.len() < 16) else {
             return;
         };
-        let first = self.pending.front().map(|first| first.beyond / (first.from + 0.5)).filter(|slots| *slots > 0.0);
-        let slots = self.slots(interval.job_seconds).or(first).unwrap_or(running / from.max(1.0));
+        // Unless all earlier workers are up or being timed, their arrival would pass for that of these.
+        let is_clear = self
+            .untimed_at
+            .is_none_or(|untimed| at - untimed > self.startup_seconds().unwrap_or(MAX_START_SECONDS / 5.0));
+        let first = self.pending.front().map(|first| first.beyond / (first.from + 0.5));
+        let known = self.slots(interval.job_seconds).filter(|_| self.confirmed || !self.stays_busy());
+        let slots = known.or(first.or(Some(running / from.max(1.0))).filter(|_| is_clear)).unwrap_or(0.0);
         let beyond = (from + 0.5) * slots;
         // Workers that were told to stop may still be busy, and must not pass for new ones.
         if running <= beyond && (beyond > 0.0 || from == 0.0) && self.stays_busy() {
             self.pending.push_back(PendingScaleUp { at, from, beyond });
+        } else {
+            self.untimed_at = Some(at);
         }
     }
 }

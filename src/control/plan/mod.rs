@@ -12,7 +12,7 @@ mod words;
 pub use roll::Deadline;
 use roll::{Demand, Roll, Supply};
 
-use super::{Cohort, Estimate, Estimator, JobTime, Level, Platform, PlatformKind, Policy};
+use super::{Cohort, Estimate, Estimator, Expected, JobTime, Level, Platform, PlatformKind, Policy};
 use crate::model::{Positive, Reading, ceil};
 
 /// An answer trails the queue by one reading.
@@ -36,6 +36,8 @@ const LASTING_SHARE: f64 = 0.7;
 const ROUNDING: f64 = 0.25;
 /// Until this many jobs are timed, the answer at most doubles each sync period.
 const SURE_JOBS: f64 = 200.0;
+/// Until a first worker comes, this many are asked for with each wait that passes.
+const UNMEASURED_STEP: f64 = 4.0;
 /// A fleet that is found working is kept for this long, while its traffic is measured.
 const FOUND_SECONDS: f64 = 10.0;
 /// Jobs longer than Kubernetes' default grace period would be cut short by a scale-down.
@@ -47,6 +49,8 @@ pub struct WaitTarget {
     pub seconds: Positive,
     /// Unless `keepBusy` was given, only workers with long jobs are kept.
     pub keeps_any_busy: bool,
+    /// Whether workers start ahead of bursts that recur.
+    pub anticipates: bool,
 }
 
 /// What a wait calls for, with the figures that it rests on. Workers are whole numbers.
@@ -74,6 +78,8 @@ pub struct Plan {
     pub held: f64,
     /// Deferred jobs that are planned for.
     pub due_soon: f64,
+    /// The largest of the recurring bursts that are planned for.
+    pub expected: Option<Expected>,
 }
 
 impl Plan {
@@ -90,6 +96,18 @@ impl Plan {
         let workers =
             (reading.deferred.unwrap_or(0.0) * job / (wait + job) / self.slots).min(policy.max_workers.as_f64());
         (self.startup_seconds + platform.sync_seconds() + platform.ramp_seconds(0.0, workers) - wait / 2.0).max(0.0)
+    }
+
+    /// Whether workers have to be asked for now to be up as the burst comes. Where half the wait is time enough for
+    /// that, it is cheaper to see the burst first.
+    fn is_time_for(&self, burst: &Expected, situation: Situation<'_>, wait: f64) -> bool {
+        let (Some(job), platform) = (self.job, situation.platform) else { return false };
+        let Cohort { from, until, jobs } = burst.cohort;
+        let workers = jobs * job.seconds / (wait + until - from + job.seconds) / self.slots;
+        let workers =
+            workers.min(situation.policy.max_workers.as_f64()).min(platform.max_replicas.map_or(f64::MAX, f64::from));
+        let lead = self.startup_seconds + platform.ramp_seconds(0.0, workers) + platform.waking_seconds();
+        from <= lead && lead - platform.waking_seconds() > wait / 2.0
     }
 
     pub fn workers_filled_by(&self, running: f64) -> f64 {
@@ -130,7 +148,10 @@ pub fn plan(situation: Situation<'_>) -> Option<Plan> {
         ..Plan::default()
     };
     let due_soon = policy.due_ahead(reading);
-    if reading.waiting() + busy + due_soon == 0.0 {
+    let bursts: Vec<_> =
+        estimator.expected(now, policy).filter(|burst| plan.is_time_for(burst, situation, wait)).collect();
+    plan.expected = bursts.iter().copied().max_by(|a, b| a.cohort.jobs.total_cmp(&b.cohort.jobs));
+    if reading.waiting() + busy + due_soon == 0.0 && bursts.is_empty() {
         return Some(plan);
     }
     if platform.replicas.is_some() && estimate.startup_seconds.is_none() && reading.deferred.unwrap_or(0.0) == 0.0 {
@@ -138,15 +159,20 @@ pub fn plan(situation: Situation<'_>) -> Option<Plan> {
         plan.startup_seconds = plan.startup_seconds.min(wait);
     }
     match plan.job {
-        Some(job) => size(&mut plan, situation, wait, job.seconds, due_soon),
+        Some(job) => size(&mut plan, situation, wait, job.seconds, due_soon, &bursts),
         None if can_measure_soon(situation, wait, plan.startup_seconds) => {}
+        None if no_job_has_ended(situation) => {
+            let overdue = estimate.oldest_wait_seconds.unwrap_or(0.0) / wait;
+            plan.for_deadline = ceil((UNMEASURED_STEP * overdue).min(reading.waiting() / slots));
+        }
         None => return None,
     }
     plan.needed = plan.for_deadline.max(plan.for_load).max(plan.found).max(1.0);
 
     // A job time from few jobs may be far off. And a platform that chases its highest answer would go on growing after
     // the first new workers have shown that more do not help, while it grows no faster for being told the whole need.
-    let is_unsure = policy.job_seconds.is_none() && plan.job.is_none_or(|job| job.jobs < SURE_JOBS);
+    let is_unsure =
+        policy.job_seconds.is_none() && bursts.is_empty() && plan.job.is_none_or(|job| job.jobs < SURE_JOBS);
     let step = match platform.replicas {
         Some(replicas) if platform.chases_peak() => platform.grown(f64::from(replicas).max(1.0)),
         _ if is_unsure => {
@@ -170,7 +196,17 @@ fn can_measure_soon(situation: Situation<'_>, wait: f64, startup: f64) -> bool {
     shows_jobs_end && (waited < patience || is_first_look)
 }
 
-fn size(plan: &mut Plan, situation: Situation<'_>, wait: f64, job: f64, due_soon: f64) {
+/// Whether jobs are unmeasured only because none has ended yet. The backlog would then start hundreds of slow workers.
+fn no_job_has_ended(situation: Situation<'_>) -> bool {
+    let Situation { now, policy, platform, reading, estimator, estimate } = situation;
+    let are_starting = estimator.replicas.there_since(now - estimator.startup_seconds(now, policy)) < 1.0;
+    let is_untouched = reading.running == Some(0.0) && reading.waiting() <= reading.ready && estimator.shows_workers();
+    platform.replicas.is_some()
+        && (are_starting || is_untouched || reading.running > Some(0.0))
+        && estimate.completions.is_none_or(|rate| rate <= 0.0)
+}
+
+fn size(plan: &mut Plan, situation: Situation<'_>, wait: f64, job: f64, due_soon: f64, bursts: &[Expected]) {
     let Situation { now, policy, platform, reading, estimator, estimate } = situation;
     let (startup, sync, load) = (plan.startup_seconds, platform.sync_seconds(), plan.arrivals * job);
     let per_worker = plan.slots;
@@ -185,6 +221,10 @@ fn size(plan: &mut Plan, situation: Situation<'_>, wait: f64, job: f64, due_soon
         plan.for_load = plan.for_load.max(whole_workers(load + reading.ready * job / (wait + job)));
     }
     let (running, prefetched) = (estimator.busy_slots(reading), reading.prefetched.unwrap_or(0.0));
+    if bursts.iter().any(|burst| burst.in_seconds < 0.0) {
+        // Workers that were started for a burst stay while it comes, since how it goes on is only a guess.
+        plan.for_load = plan.for_load.max(whole_workers(running));
+    }
     // The last jobs of a backlog wait inside one worker while others are idle.
     let inside = (prefetched / running.max(1.0) * job / 2.0).min(wait / 4.0);
     let planned = (wait - LAG_SECONDS - inside).max(wait / 2.0);
@@ -202,6 +242,18 @@ fn size(plan: &mut Plan, situation: Situation<'_>, wait: f64, job: f64, due_soon
         plan.due_soon = due_soon - usual;
         let at = (horizon + wait / 2.0).max(lookahead);
         cohorts.push(Cohort { from: at, until: at + 0.1, jobs: plan.due_soon });
+    }
+
+    for Expected { cohort, .. } in bursts {
+        // Its jobs may be among the scheduled ones, or among the arrivals once it has begun.
+        let counted =
+            plan.due_soon + (plan.arrivals - estimator.usual_arrivals()).max(0.0) * (lookahead - cohort.from).max(0.0);
+        cohorts.push(Cohort { jobs: (cohort.jobs - counted).max(0.0), ..*cohort });
+    }
+    if let Some(until) = bursts.iter().map(|burst| burst.cohort.until).reduce(f64::max) {
+        let until = until.max(lookahead + 0.1);
+        cohorts.push(Cohort { from: lookahead, until, jobs: estimator.usual_arrivals() * (until - lookahead) });
+        cohorts.sort_by(|a, b| a.from.total_cmp(&b.from));
     }
 
     let takeable = cohorts.iter().map(|cohort| cohort.jobs).sum::<f64>() - prefetched;
@@ -266,6 +318,10 @@ fn supply<'a>(situation: Situation<'a>, plan: &Plan, job_seconds: f64) -> Supply
 }
 
 impl Policy {
+    pub fn anticipates(&self) -> bool {
+        self.wait.is_some_and(|wait| wait.anticipates)
+    }
+
     /// The deferred jobs that call for workers now. Under a deadline, `due_soon` goes as far as admission needs, and is
     /// of no use if that is much further.
     pub fn due_ahead(&self, reading: &Reading) -> f64 {

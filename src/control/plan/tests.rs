@@ -16,7 +16,7 @@ fn policy(wait: f64, job_seconds: Option<f64>) -> Policy {
         keep_busy: KeepBusy::Slots,
         startup_seconds: NonNegative::of(20.0),
         job_seconds: job_seconds.map(Positive::of),
-        wait: Some(WaitTarget { seconds: Positive::of(wait), keeps_any_busy: false }),
+        wait: Some(WaitTarget { seconds: Positive::of(wait), keeps_any_busy: false, anticipates: true }),
         ..Policy::default()
     }
 }
@@ -68,7 +68,7 @@ fn jobs_that_come_due_soon_start_workers_only_under_a_wait_target() {
 
 #[test]
 fn busy_workers_are_kept_for_long_jobs_or_on_request() {
-    let asked = Some(WaitTarget { seconds: Positive::of(600.0), keeps_any_busy: true });
+    let asked = Some(WaitTarget { seconds: Positive::of(600.0), keeps_any_busy: true, anticipates: true });
     let cases =
         [policy(600.0, Some(2.0)), policy(600.0, Some(40.0)), Policy { wait: asked, ..policy(600.0, Some(2.0)) }];
     assert_eq!(cases.map(|policy| first(&policy, reading(0.0, 40.0, 0.0)).busy_workers as u32), [0, 10, 10]);

@@ -2,12 +2,21 @@
 
 use super::{LONG_JOB_SECONDS, Plan};
 use crate::{
-    control::{Decision, Given, Inputs, PlatformKind, Policy, Source, Step},
+    control::{Decision, Expected, Given, Inputs, PlatformKind, Policy, Source, Step},
     model::{Figure, Limit, plural, rough, span},
 };
 
 /// A declared key is named in a warning when it is off by this factor.
 const FAR_OFF: f64 = 1.5;
+
+impl Expected {
+    pub fn sentence(&self) -> String {
+        let (jobs, period) = (plural(self.cohort.jobs.round(), "job"), span(self.period_seconds));
+        let when =
+            if self.in_seconds > 0.5 { format!("in {}", span(self.in_seconds.round())) } else { "now".to_owned() };
+        format!("A burst of {jobs} is expected {when}, as one has come every {period}.")
+    }
+}
 
 impl Plan {
     /// Why `needed` workers, for jobs of `job`.
@@ -15,6 +24,13 @@ impl Plan {
         let (needed, waiting) = (plural(self.needed, "worker"), plural(inputs.reading.waiting(), "waiting job"));
         let mut reason = if self.found > self.for_deadline.max(self.for_load) {
             format!("The {needed} found busy will stay until the traffic is measured.")
+        } else if let Some(burst) = self.expected.filter(|burst| burst.cohort.jobs > inputs.reading.waiting()) {
+            let held = if self.held > self.needed {
+                format!(", beside the {} that the platform keeps", self.held)
+            } else {
+                String::new()
+            };
+            format!("{} Starting its jobs of {job} within {wait} takes {needed}{held}.", burst.sentence())
         } else if self.held > self.needed && inputs.reading.waiting() > 0.0 {
             let held = plural(self.held, "worker");
             format!(
@@ -58,6 +74,8 @@ impl Plan {
             ),
             Step::new("workers for the load", self.for_load, "most of the part of it that has lasted"),
         ];
+        steps
+            .extend(self.expected.map(|burst| Step::new("jobs expected", burst.cohort.jobs.round(), burst.sentence())));
         if let Some(deadline) = self.deadline {
             let [due, anyway, started] = [deadline.jobs, self.started_anyway, deadline.started].map(f64::round);
             let by = span(deadline.seconds);
@@ -178,7 +196,11 @@ impl Decision {
                 format!("{key} is {declared}, but was measured at {measured}, which is used instead: correct it, or remove it")
             }));
         }
-        if let Some(startup) = estimate.startup_seconds.or(declared_start).filter(|startup| *startup >= wait) {
+        if let Some(startup) = estimate
+            .startup_seconds
+            .or(declared_start)
+            .filter(|startup| *startup >= wait && estimate.expected.is_none())
+        {
             warnings.push(format!(
                 "a worker takes {} to start, so a burst that finds no free slot cannot start within {}: raise \
                  targetWaitSeconds, or keep workers with minReplicaCount",

@@ -10,8 +10,9 @@ use std::sync::Arc;
 
 use crate::{
     control::{
-        Allowance, Conditions, Deadline, Decision, Estimate, Estimator, Health, Inputs, Interval, Learned, Learner,
-        Line, Monitor, Observation, Plan, Platform, Policy, RateLimit, Situation, ThrottleHold, decide, plan,
+        Allowance, Conditions, Deadline, Decision, Estimate, Estimator, FRESH_SECONDS, Health, Inputs, Interval,
+        Learned, Learner, Line, Memory, Monitor, Observation, Plan, Platform, Policy, RateLimit, Situation,
+        ThrottleHold, decide, plan, totals::Counters,
     },
     model::{Cause, ReadError, Reading, Unverified},
 };
@@ -120,6 +121,29 @@ impl State {
         Self { decided: None, failure: None, ended: None, ..self.clone() }
     }
 
+    /// `None` until it has seen a job. `epoch` is the Unix time at which its clock stood at zero.
+    pub fn remember(&self, policy: &Policy, epoch: f64) -> Option<Memory> {
+        let mut memory = self.estimator.remember(policy, epoch)?;
+        memory.learned_per_second = self.learner.rate().map(|rate| rate as f32);
+        Some(memory)
+    }
+
+    pub fn recall(&mut self, memory: &Memory, now: f64, epoch: f64) {
+        self.estimator.recall(memory, now, epoch);
+        // A quota may since have been raised, and a low rate would be found out only slowly.
+        self.learner
+            .recall(Memory::figure(memory.learned_per_second).filter(|_| now + epoch - memory.at <= FRESH_SECONDS));
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.estimator.counters
+    }
+
+    /// Whether workers are wanted for jobs that no probe of the store can see yet.
+    pub fn is_anticipating(&self) -> bool {
+        self.decided.as_ref().is_some_and(|decided| decided.plan.is_some_and(|plan| plan.expected.is_some()))
+    }
+
     pub fn fail(&mut self, error: ReadError, now: f64) {
         (self.ended, self.failure) = (Some(now), Some(error));
         self.failing_since.get_or_insert(now);
@@ -129,7 +153,7 @@ impl State {
     pub fn take_late(&mut self, reading: Arc<Reading>, at: f64, context: Context<'_>) {
         if self.decided.as_ref().is_none_or(|known| known.at < at) {
             let plan = self.decided.as_ref().and_then(|known| known.plan);
-            self.decide(reading, at, self.estimator.estimate(context.policy), plan, context);
+            self.decide(reading, at, &self.estimator.estimate(context.policy), plan, context);
         }
     }
 
@@ -137,7 +161,7 @@ impl State {
         &mut self,
         reading: Arc<Reading>,
         at: f64,
-        estimate: Estimate,
+        &estimate: &Estimate,
         plan: Option<Plan>,
         context: Context<'_>,
     ) -> Arc<Decided> {
@@ -185,7 +209,7 @@ impl State {
             let observation = Observation { now, reading: &reading, throttled_seconds, capped: false };
             self.throttle_hold.observe(observation, policy, self.learner.learned(policy, estimate.job).is_some());
         }
-        let decided = self.decide(reading, now, estimate, plan, context);
+        let decided = self.decide(reading, now, &estimate, plan, context);
         let Decided { reading, decision, .. } = &*decided;
         self.estimator.answered(now, platform, if decision.active { decision.desired_workers } else { 0 });
         if let Some(finished) = interval.and_then(|Interval { finished, .. }| finished).filter(|_| learns) {

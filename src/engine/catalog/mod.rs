@@ -3,6 +3,7 @@
 mod access;
 mod error;
 mod fleets;
+mod queue_id;
 mod quotas;
 mod spec;
 
@@ -10,6 +11,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub use access::Caller;
 pub use error::Error;
+pub use queue_id::QueueId;
 pub use quotas::{GroupSpec, LiveSpec};
 pub use spec::{ConnectionSpec, Id, Spec};
 

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use super::Error;
+use super::{Error, QueueId};
 use crate::{
     config::{Connection, Keys, KindTraits, Metadata, Notify, Reach, StoreKind, WorkloadSettings},
     sources::{
@@ -46,7 +46,7 @@ impl ConnectionSpec {
 pub struct Spec {
     pub id: Id,
     /// Equal for workloads that read the same queue.
-    pub queue_id: Id,
+    pub queue_id: QueueId,
     pub kind: &'static str,
     pub settings: WorkloadSettings,
     /// `None` for the demo's queue.
@@ -98,7 +98,8 @@ impl Parsed {
                 connection.name,
             )));
         }
-        let (id, queue_id) = (Id::of((keys, connection.id)), Id::of((&queue_keys, connection.id)));
+        let (id, queue_id) =
+            (Id::of((keys, connection.id)), QueueId::of(kind, &queue_keys, &connection.settings.endpoint));
         Ok(Spec { id, queue_id, kind, settings, connection: Some(connection), tenant: None, queue_keys })
     }
 }
@@ -106,8 +107,15 @@ impl Parsed {
 impl Spec {
     /// For readings that come from no store.
     pub fn without_store(name: &str, settings: WorkloadSettings) -> Self {
-        let id = Id::of(name);
-        Self { id, queue_id: id, kind: "memory", settings, connection: None, tenant: None, queue_keys: Metadata::new() }
+        Self {
+            id: Id::of(name),
+            queue_id: QueueId::digest(&[name.to_owned()]),
+            kind: "memory",
+            settings,
+            connection: None,
+            tenant: None,
+            queue_keys: Metadata::new(),
+        }
     }
 
     /// A new one each time, since a queue remembers things of its store.

@@ -16,6 +16,7 @@ use crate::{
     control::{
         Allowance, Condition, Platform, Policy, RateLimit, Use,
         state::{Context, State, Workers},
+        totals::Unsaved,
     },
     engine::catalog::Spec,
     model::{Cause, ReadError, Reading, unix_seconds},
@@ -32,7 +33,8 @@ pub struct Feed {
     /// A trigger's workload gives its name up when the trigger is edited.
     name: RwLock<Arc<str>>,
     pub spec: Arc<Spec>,
-    state: Mutex<State>,
+    pub(super) state: Mutex<State>,
+    pub(super) unsaved: Mutex<Unsaved>,
     pub(super) admitted: Mutex<Admitted>,
     /// The workload's quota group, and its index among that group's members.
     group: RwLock<(Weak<Group>, usize)>,
@@ -83,6 +85,7 @@ impl Feed {
             name: RwLock::new(name),
             spec,
             state: Mutex::new(before.map(|before| before.state.lock().successor()).unwrap_or_default()),
+            unsaved: Mutex::new(before.map(|before| before.unsaved.lock().clone()).unwrap_or_default()),
             admitted: Mutex::new(before.map(|before| *before.admitted.lock()).unwrap_or_default()),
             group: RwLock::default(),
             pods,
@@ -210,6 +213,7 @@ impl Feed {
             if let Some((reading, age)) = late {
                 state.take_late(Arc::new(reading), at - age, context);
             }
+            self.unsaved.lock().observe(epoch() + at, &state.counters());
             state.learned(policy)
         };
         if let Some((group, place)) = &group {

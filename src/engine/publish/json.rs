@@ -57,6 +57,7 @@ pub struct DecisionJson<'a> {
     more_workers_would_help: bool,
     learned: Option<LearnedJson>,
     measured: MeasuredJson,
+    expected: Option<ExpectedJson>,
     platform: PlatformJson,
     idle_workers: Option<&'a [String]>,
     forecast: ForecastJson,
@@ -102,6 +103,11 @@ impl<'a> DecisionJson<'a> {
                 concurrency: estimate.concurrency.map(Number),
                 startup_seconds: estimate.startup_seconds.map(Number),
             },
+            expected: estimate.expected.map(|burst| ExpectedJson {
+                jobs: Number(burst.cohort.jobs.round()),
+                at: Number(status.unix_time(burst.in_seconds).round()),
+                period_seconds: Number(burst.period_seconds.round()),
+            }),
             platform: PlatformJson {
                 replicas: platform.replicas,
                 min_replicas: platform.min_replicas,
@@ -269,6 +275,14 @@ struct MeasuredJson {
     wait_p95_bound: Option<Bound>,
     concurrency: Option<Number>,
     startup_seconds: Option<Number>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ExpectedJson {
+    jobs: Number,
+    at: Number,
+    period_seconds: Number,
 }
 
 #[derive(Serialize)]

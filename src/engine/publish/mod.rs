@@ -6,6 +6,7 @@ mod group;
 mod health;
 mod journal;
 mod json;
+mod keeping;
 mod ledger;
 mod owners;
 mod status;

@@ -88,6 +88,11 @@ impl Status {
         Inputs { ready_workers: self.ready_workers, ..self.decided.inputs() }
     }
 
+    /// So many seconds after its reading.
+    pub fn unix_time(&self, seconds: f64) -> f64 {
+        self.epoch + self.at + seconds
+    }
+
     pub fn is_stale(&self) -> bool {
         self.failure.is_some()
     }
@@ -126,7 +131,7 @@ impl Status {
 
     pub fn forecast(&self) -> Forecast {
         let startup = self.estimate.startup_seconds.unwrap_or(self.policy.startup_seconds.get());
-        Forecast::new(&self.line(), self.estimate, self.policy.deadline, startup + self.platform.sync_seconds())
+        Forecast::new(&self.line(), &self.estimate, self.policy.deadline, startup + self.platform.sync_seconds())
     }
 
     pub fn metric(&self) -> Result<Metric, Error> {

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use tokio::time::Instant;
 
-use crate::sources::store::Urgency;
+use crate::sources::store::{BACKGROUND_SHARE, Urgency};
 
 /// The first is the most pressing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +43,7 @@ impl Lane {
     fn share(self) -> Option<(f64, f64)> {
         match self {
             Self::Quotas | Self::Calls | Self::Waking => None,
-            Self::Admission | Self::Tracking => Some((0.2, 3.0)),
+            Self::Admission | Self::Tracking => Some((BACKGROUND_SHARE, 3.0)),
             Self::Streams => Some((0.05, 0.5)),
             Self::Costly => Some((0.1, 0.5)),
         }

@@ -5,6 +5,7 @@ mod pools;
 mod refusals;
 mod registry;
 mod reload;
+mod saving;
 mod sharing;
 mod survey;
 #[cfg(test)]
@@ -35,6 +36,7 @@ use crate::{
         catalog::{Caller, Catalog, ConnectionSpec, Error, Request, Spec},
         meters::Meters,
         publish::{FleetReport, Journal},
+        saved::Saved,
     },
     model::{Problems, Reading},
     platforms::kubernetes::{Event, Kubernetes, ObjectName},
@@ -48,6 +50,7 @@ pub struct Service {
     pub config_problems: Mutex<Option<Problems>>,
     /// Under `drive`, by name.
     pub fleets: Mutex<BTreeMap<String, FleetReport>>,
+    pub saved: Saved,
     configured: RwLock<Arc<Configured>>,
     reloaded: watch::Sender<()>,
     /// Locked after `configured`, and before `registry`.
@@ -77,6 +80,7 @@ impl Service {
             journal: Arc::default(),
             config_problems: Mutex::default(),
             fleets: Mutex::default(),
+            saved: Saved::default(),
             configured: RwLock::default(),
             reloaded: watch::Sender::new(()),
             membership: Mutex::default(),

@@ -15,6 +15,7 @@ use crate::{
     model::{Cause, ReadError},
     platforms::kubernetes::{ApiError, Kubernetes, ObjectName},
     sources::{
+        queue::Record,
         redis::Examiner,
         store::{READ_TIMEOUT, Store},
     },
@@ -144,6 +145,14 @@ impl Trigger {
             }
             _ => Ok(first),
         }
+    }
+
+    /// Adds the finished jobs that the store has kept. Gives false for a kind that keeps none.
+    pub async fn read_finished(&self, record: &mut Record) -> Result<bool, Error> {
+        // A reading settles which queues a pattern matches, and names what is wrong with the keys.
+        self.workload.subject.reader.prepare().await;
+        self.sample().await?;
+        Ok(self.workload.subject.reader.read_finished(record).await?)
     }
 
     /// If it admits, `jobs` count as waiting until the next reading. With none, it only asks.

@@ -91,6 +91,9 @@ impl Service {
         };
         let pods = settings.counted_pods().map(|pods| self.kubernetes.follow(pods));
         let feed = Arc::new(Feed::new(name, spec, pods, &self.journal, before.map(|before| &*before.feed)));
+        if before.is_none_or(|before| before.feed.spec.queue_id != feed.spec.queue_id) {
+            self.saved.entry(&feed.spec.queue_id).inspect(|entry| feed.recall(entry));
+        }
         let subject = Arc::new(QueueSubject {
             reader,
             store: pool.store.clone(),
@@ -231,7 +234,7 @@ impl Subject for QueueSubject {
     }
 
     fn confirm(&self, active: bool) {
-        self.feed.activity.send_replace(active);
+        self.feed.activity.send_replace(active || self.feed.is_anticipating());
     }
 
     async fn report_cost(&self, cost: Duration) {

@@ -8,6 +8,7 @@ mod pod;
 mod pod_set;
 mod ready;
 mod reflector;
+mod state;
 
 use std::sync::OnceLock;
 
@@ -98,7 +99,7 @@ impl Kubernetes {
 }
 
 /// Names go into URL paths, and a gRPC caller chooses them.
-fn is_name(text: &str) -> bool {
+pub fn is_name(text: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '.';
     text.len() <= 253 && text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(allowed)
 }

@@ -70,7 +70,8 @@ fn a_window_of_a_minute_saves_a_tenth() {
 #[test]
 fn the_recommended_scaling_meets_every_wait_for_less() {
     let (mean, _, missed) = compare("Recommended", &CASES, |_| super::recommended());
-    assert!(mean <= 0.9 && missed == 0);
+    let (by_default, ..) = compare("KEDA's defaults", &CASES, |_| String::new());
+    assert!(mean <= 0.87 * by_default && missed == 0);
 }
 
 #[test]

@@ -1,15 +1,16 @@
 //! The sizing rule against the model. These cases guard the figures in docs/simulator.md, which
 //! `cargo test --lib sim::tests -- --nocapture` prints.
 
+mod bursts;
 mod clean;
 mod fleet;
 mod incidents;
 
-use std::{path::Path, rc::Rc};
+use std::{path::Path, sync::Arc};
 
 use super::{
     Outcome, Scenario, Signal,
-    run::{play, play_unless},
+    play::{play, play_unless},
     seconds,
 };
 use crate::{
@@ -27,16 +28,16 @@ fn scenario(keys: &str) -> Scenario {
     Scenario::parse(metadata, Vec::new(), Path::new("")).unwrap_or_else(|problems| panic!("{keys}: {problems:#}"))
 }
 
-fn outcome(keys: &str, signal: Signal) -> Rc<Outcome> {
+fn outcome(keys: &str, signal: Signal) -> Arc<Outcome> {
     play(&scenario(keys), signal).total
 }
 
-fn jobweir(keys: &str) -> Rc<Outcome> {
+fn jobweir(keys: &str) -> Arc<Outcome> {
     outcome(keys, Signal::Jobweir)
 }
 
 /// Each of jobweir's decisions, beside the outcome.
-fn decisions(keys: &str) -> (Vec<Decided>, Rc<Outcome>) {
+fn decisions(keys: &str) -> (Vec<Decided>, Arc<Outcome>) {
     let mut all = Vec::new();
     let run = play_unless(&scenario(keys), Signal::Jobweir, |_, decided| {
         all.extend(decided.cloned());

@@ -7,13 +7,14 @@ mod tests;
 mod toolkit;
 
 use async_trait::async_trait;
-pub use toolkit::Probe;
+use toolkit::Kept;
+pub use toolkit::{Probe, read_kept};
 
 use super::queue::Depth;
 use crate::{
     config::{KindTraits, Reach},
     model::{ReadError, Reading},
-    sources::postgres::client::Postgres,
+    sources::postgres::client::{Postgres, Statement},
 };
 
 #[async_trait]
@@ -31,6 +32,11 @@ pub trait Queue: Send + Sync {
     /// `None` where nothing is cheaper than a reading. It asks the store only for a layout that is not yet known.
     async fn probe(&self, _store: &Postgres) -> Result<Option<Probe>, ReadError> {
         Ok(None)
+    }
+
+    /// Where its finished jobs are, if the library keeps their times. `values` takes the values that those name.
+    async fn kept(&self, _store: &Postgres, _values: &mut Statement) -> Result<Vec<Kept>, ReadError> {
+        Ok(Vec::new())
     }
 
     /// The channels that are notified of a new job.

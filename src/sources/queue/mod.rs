@@ -7,6 +7,7 @@ mod kind;
 pub mod listing;
 pub(super) mod missing;
 mod probe;
+mod record;
 mod tail;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ pub use kind::Kind;
 use listing::Matching;
 use parking_lot::Mutex;
 pub use probe::Probe;
+pub use record::{KeptJob, Record};
 use tail::Tail;
 
 use super::{postgres, redis};
@@ -170,6 +172,16 @@ impl Reader {
     pub async fn prepare(&self) {
         if let Self::Matching(matching) = self {
             matching.listed().await;
+        }
+    }
+
+    /// Adds the finished jobs that the store has kept. Gives false for a kind that keeps none.
+    pub async fn read_finished(&self, record: &mut Record) -> Result<bool, ReadError> {
+        match self {
+            Self::Postgres(queue, store, _) => postgres::read_kept(&**queue, store, record).await,
+            Self::Redis(queue, store) => redis::read_kept(&queue.kept(), store, record).await,
+            Self::Matching(matching) => Box::pin(matching.reader().read_finished(record)).await,
+            Self::Memory(_) => Ok(false),
         }
     }
 

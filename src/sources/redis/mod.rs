@@ -6,7 +6,8 @@ mod toolkit;
 
 use async_trait::async_trait;
 pub use kinds::{celery::is_celery_queue, sidekiq::sidekiq_processes};
-pub use toolkit::{Examiner, Probe, finding};
+use toolkit::Kept;
+pub use toolkit::{Examiner, Probe, finding, read_kept};
 
 use super::queue::Depth;
 use crate::{
@@ -39,6 +40,11 @@ pub trait Queue: Send + Sync {
     /// every workload of the store.
     async fn active_in_shared(&self, _store: &Redis, _depth: Depth) -> Result<bool, ReadError> {
         Ok(false)
+    }
+
+    /// Where its finished jobs are, if the library keeps their times.
+    fn kept(&self) -> Vec<Kept> {
+        Vec::new()
     }
 
     /// The keys that a new job changes.

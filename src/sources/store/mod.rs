@@ -25,6 +25,8 @@ use crate::{
 
 /// One whole reading. It leaves room in a call's 5 s for the rest of the answer.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(4);
+/// The most of one server process's time that reads of one sort take when no call waits for them.
+pub const BACKGROUND_SHARE: f64 = 0.2;
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A failure to connect answers for this long, so that a thousand workloads do not each try a dead server.
 pub(super) const FAILURE_STANDS: Duration = Duration::from_millis(250);

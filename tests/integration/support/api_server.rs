@@ -65,6 +65,8 @@ pub struct Objects {
     /// The change at index n has the resource version n + 1.
     changes: Vec<Value>,
     pub events: Vec<Value>,
+    /// The `ConfigMap`'s text, and its resource version.
+    pub state: (Option<String>, u32),
     /// The first line of each request.
     pub requests: Vec<String>,
     /// Requests get no answer.
@@ -144,6 +146,18 @@ impl Objects {
             (403, failure(403))
         } else if request.target.contains("/horizontalpodautoscalers") {
             (200, list(self.hpas.values().cloned().collect()))
+        } else if request.target.contains("/configmaps/") {
+            if request.line.starts_with("PATCH") {
+                let patch: Value = serde_json::from_str(&request.body).unwrap();
+                if patch["metadata"]["resourceVersion"] != *self.state.1.to_string() {
+                    return (409, failure(409));
+                }
+                self.state = (patch["data"]["state.json"].as_str().map(str::to_owned), self.state.1 + 1);
+            }
+            (
+                200,
+                json!({"metadata": {"resourceVersion": self.state.1.to_string()}, "data": {"state.json": self.state.0}}),
+            )
         } else if request.line.starts_with("GET") {
             (200, list(self.events.clone().into()))
         } else {

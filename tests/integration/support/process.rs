@@ -86,6 +86,11 @@ impl Process {
     }
 
     #[track_caller]
+    pub fn terminate(&mut self) -> ExitStatus {
+        self.signal("TERM");
+        self.exit_status()
+    }
+
     pub fn exit_status(&mut self) -> ExitStatus {
         assert!(comes_true(|| self.child.try_wait().unwrap().is_some()), "still running: {}", self.output());
         self.child.wait().unwrap()

@@ -12,7 +12,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
-use super::date;
+use super::{STYLE, date};
 use crate::{engine::service::Service, model::unix_seconds};
 
 const REFRESH_SECONDS: u32 = 10;
@@ -39,6 +39,14 @@ impl Frame {
 
     pub fn page_of(&self, workload: &str) -> String {
         format!("{}workloads/{}", self.root, path(workload))
+    }
+
+    pub fn days_of(&self, workload: &str) -> String {
+        format!(
+            "{}report?{}",
+            self.root,
+            form_urlencoded::Serializer::new(String::new()).append_pair("workload", workload).finish()
+        )
     }
 
     pub fn history_of(&self, workload: &str) -> String {
@@ -79,7 +87,7 @@ impl Frame {
     }
 
     fn header(&self, aside: &Markup) -> Markup {
-        html! { header { b { "jobweir" } nav aria-label="Pages" { a href=(self.root) { "Workloads" } } (aside) } }
+        html! { header { b { "jobweir" } nav aria-label="Pages" { a href=(self.root) { "Workloads" } a href={ (self.root) "report" } { "Report" } } (aside) } }
     }
 }
 
@@ -92,7 +100,7 @@ fn document(title: &str, head: &Markup, body: &Markup) -> Response {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 link rel="icon" href="data:,";
                 title { (title) " – jobweir" }
-                style { (PreEscaped(include_str!("style.css"))) }
+                style { (PreEscaped(STYLE)) }
                 (head)
             }
             body { (body) }

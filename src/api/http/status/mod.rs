@@ -1,6 +1,7 @@
 //! The status pages. They load nothing from outside and work without their script, and the templates escape every value.
 
 mod changes;
+pub(super) mod days;
 mod fleet;
 mod frame;
 mod graph;
@@ -23,6 +24,7 @@ use crate::{
     model::{Figure, span, unix_seconds},
 };
 
+pub const STYLE: &str = include_str!("style.css");
 /// The word for a trigger that has no workload, and so no health.
 const REFUSED: &str = "refused";
 

@@ -3,7 +3,7 @@
 use crate::{
     config::Keys,
     sources::{
-        postgres::toolkit::{Branch, Bucket, Described, Library, Relation, Scope, Time},
+        postgres::toolkit::{Branch, Bucket, Described, Kept, Library, Relation, Scope, Time},
         queue::Kind,
     },
 };
@@ -17,6 +17,8 @@ const RUNNING: &str = "'running', 'restarting'";
 /// They wait for the scheduler, a time, a trigger or a person, and hold no worker.
 const HELD_BACK: &str = "'scheduled', 'up_for_retry', 'up_for_reschedule', 'deferred', 'awaiting_input'";
 const HEARTBEAT: &str = "last_heartbeat_at";
+/// A task that was queued again well after its start was deferred in between, and held no worker then.
+const STARTED: &str = "CASE WHEN queued_dttm > start_date + interval '10 s' THEN NULL ELSE start_date END";
 
 const CALLBACKS: &str = "callback";
 const ABANDONED: &str = "some tasks are marked as running and have sent no heartbeat for 10 minutes, so they are not \
@@ -97,9 +99,7 @@ impl Library for Airflow {
             if scope.jobs.has(HEARTBEAT) {
                 ours = format!("{ours} AND {HEARTBEAT} > now() - interval '10 minutes'");
             }
-            // A task that was queued again well after its start was deferred in between, and held no worker then.
-            let start = "CASE WHEN queued_dttm > start_date + interval '10 s' THEN NULL ELSE start_date END";
-            branches.push(Branch::finished(&ours, &Time::zoned("end_date"), Some(start)));
+            branches.push(Branch::finished(&ours, &Time::zoned("end_date"), Some(STARTED)));
         }
         branches
     }
@@ -116,6 +116,14 @@ impl Library for Airflow {
              WHERE executor NOT LIKE '%Executor' AND executor <> 'default' LIMIT 10)",
             Self::in_queues(scope)
         )
+    }
+
+    fn kept(&self, scope: &mut Scope<'_>) -> Kept {
+        let mut ours = scope.ours("queue");
+        if scope.jobs.has("executor") {
+            ours = format!("{ours} AND {}", is_among("executor::text", &scope.values.texts(&self.executors)));
+        }
+        Kept::new(&scope.jobs.name, ours, ["queued_dttm", STARTED, "end_date"], "state = 'success'")
     }
 
     fn names(schema: &str) -> Vec<String> {

@@ -3,7 +3,7 @@
 use crate::{
     config::Keys,
     sources::{
-        postgres::toolkit::{Branch, Bucket, Described, Library, Relation, Scope, Time, finding::stepping},
+        postgres::toolkit::{Branch, Bucket, Described, Kept, Library, Relation, Scope, Time, finding::stepping},
         queue::{
             Kind,
             command::{Arguments, CommandLine, Queues, Worker, count},
@@ -53,6 +53,12 @@ fn worker(line: &CommandLine) -> Option<Result<Worker, &'static str>> {
     let has_cron = arguments.last("--enable-cron --enable_cron").or(line.variable(&["GOOD_JOB_ENABLE_CRON"]));
     let keeps_one = has_cron.filter(|value| !["false", "0"].contains(value)).map(|_| "These workers also run cron");
     Some(Ok(Worker { keeps_one, ..Worker::new(queues, slots) }))
+}
+
+/// Not NULL for a cron job or a failure, which an application that keeps no other records may still keep.
+fn special(jobs: &Relation) -> String {
+    let [cron, error] = ["cron_key", "error"].map(|column| if jobs.has(column) { column } else { "NULL" });
+    format!("coalesce({cron}::text, {error}::text)")
 }
 
 struct GoodJob {
@@ -120,18 +126,30 @@ impl Library for GoodJob {
         branches
     }
 
-    fn names(schema: &str) -> Vec<String> {
-        vec![stepping(&format!("{schema}good_jobs WHERE finished_at IS NULL"), "queue_name")]
+    fn kept(&self, scope: &mut Scope<'_>) -> Kept {
+        let succeeded = format!("{} IS NULL", special(scope.jobs));
+        Kept::new(
+            &scope.jobs.name,
+            scope.ours("queue_name"),
+            ["scheduled_at", "performed_at", "finished_at"],
+            &succeeded,
+        )
     }
 
-    /// An application that keeps no records still keeps those of cron jobs, and may keep failures.
+    fn names(schema: &str) -> Vec<String> {
+        vec![
+            stepping(&format!("{schema}good_jobs WHERE finished_at IS NULL"), "queue_name"),
+            format!(
+                "(SELECT queue_name FROM {schema}good_jobs WHERE finished_at IS NOT NULL ORDER BY finished_at DESC LIMIT 2000)"
+            ),
+        ]
+    }
+
     fn keeps_finished(jobs: &Relation) -> String {
-        let special = ["cron_key", "error"].map(|column| if jobs.has(column) { column } else { "NULL" });
         format!(
-            "EXISTS (SELECT FROM (SELECT coalesce({}::text, {}::text) AS special FROM {} \
+            "EXISTS (SELECT FROM (SELECT {} AS special FROM {} \
                WHERE finished_at > {} - interval '1 day' ORDER BY finished_at DESC LIMIT 200) last WHERE special IS NULL)",
-            special[0],
-            special[1],
+            special(jobs),
             jobs.name,
             Time::utc("finished_at").now,
         )

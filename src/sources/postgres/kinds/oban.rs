@@ -3,7 +3,9 @@
 use crate::{
     config::Keys,
     sources::{
-        postgres::toolkit::{Branch, Bucket, Described, DueSet, Library, Relation, Scope, Time, finding::stepping},
+        postgres::toolkit::{
+            Branch, Bucket, Described, DueSet, Kept, Library, Relation, Scope, Time, finding::stepping,
+        },
         queue::Kind,
     },
 };
@@ -111,6 +113,12 @@ impl Library for Oban {
             branches.push(Branch::failed(&failed, &Time::utc("attempted_at"), scope.depth));
         }
         branches
+    }
+
+    fn kept(&self, scope: &mut Scope<'_>) -> Kept {
+        let ended =
+            if scope.jobs.has("discarded_at") { "coalesce(completed_at, discarded_at)" } else { "completed_at" };
+        Kept::new(&scope.jobs.name, scope.ours("queue"), ["scheduled_at", "attempted_at", ended], "state = 'completed'")
     }
 
     fn names(schema: &str) -> Vec<String> {

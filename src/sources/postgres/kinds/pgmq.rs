@@ -12,7 +12,8 @@ use crate::{
             Queue,
             client::{Postgres, Statement},
             toolkit::{
-                Branch, Bucket, Catalog, DueSet, Layout, Missing, Probe, Serial, Time, finding, finding::Sign, tally,
+                Branch, Bucket, Catalog, DueSet, Kept, Layout, Missing, Probe, Relation, Serial, Time, finding,
+                finding::Sign, tally,
             },
         },
         queue::{
@@ -70,6 +71,17 @@ impl Queue for Pgmq {
     /// Only after `pgmq.enable_notify_insert`.
     fn announced_by(&self) -> Vec<String> {
         self.queues.iter().map(|queue| format!("pgmq.q_{queue}.INSERT")).collect()
+    }
+
+    /// Those that were archived rather than deleted.
+    async fn kept(&self, store: &Postgres, _: &mut Statement) -> Result<Vec<Kept>, ReadError> {
+        let mut all = Vec::new();
+        for queue in &self.queues {
+            let archive = Relation::read(store, &format!("pgmq.{}", identifier(&format!("a_{queue}")))).await?;
+            let started = if archive.has("last_read_at") { "last_read_at" } else { Kept::UNKNOWN };
+            all.push(Kept::new(&archive.name, "true", ["enqueued_at", started, "archived_at"], "true"));
+        }
+        Ok(all)
     }
 
     async fn probe(&self, store: &Postgres) -> Result<Option<Probe>, ReadError> {

@@ -10,7 +10,7 @@ use crate::{
             Queue,
             client::{Postgres, Statement},
             toolkit::{
-                Branch, Bucket, Catalog, DueSet, FEW_READY, Layout, Missing, Probe, Serial, Time, finding,
+                Branch, Bucket, Catalog, DueSet, FEW_READY, Kept, Layout, Missing, Probe, Serial, Time, finding,
                 finding::Sign, tally_with,
             },
         },
@@ -25,6 +25,9 @@ use crate::{
 inventory::submit!(
     Kind::new("procrastinate", parse).in_postgres(|store, search| Box::pin(find(store, search))).run_by(worker)
 );
+
+/// The events after which a job waits.
+const QUEUED: &str = "'deferred', 'deferred_for_retry', 'retried'";
 
 struct Procrastinate {
     jobs: String,
@@ -97,6 +100,13 @@ impl Queue for Procrastinate {
         self.queues.iter().map(|queue| format!("procrastinate_queue_v1#{queue}")).collect()
     }
 
+    async fn kept(&self, _: &Postgres, values: &mut Statement) -> Result<Vec<Kept>, ReadError> {
+        let ours = format!("queue_name = ANY({}) AND status IN ('succeeded', 'failed')", values.texts(&self.queues));
+        let ready = format!("greatest(scheduled_at, {})", self.last_event(QUEUED));
+        let [started, ended] = ["'started'", "'succeeded', 'failed'"].map(|types| self.last_event(types));
+        Ok(vec![Kept::new(&self.jobs, ours, [&ready, &started, &ended], "status = 'succeeded'")])
+    }
+
     async fn probe(&self, _: &Postgres) -> Result<Option<Probe>, ReadError> {
         let (mut values, mut branches) = (Statement::indexed(), Vec::new());
         for queue in &self.queues {
@@ -118,8 +128,12 @@ fn waiting(ours: &str, depth: Depth) -> DueSet {
 }
 
 impl Procrastinate {
+    fn last_event(&self, types: &str) -> String {
+        format!("(SELECT max(at) FROM {} WHERE job_id = job.id AND type::text IN ({types}))", self.events)
+    }
+
     async fn count(&self, store: &Postgres, depth: Depth) -> Result<Reading, ReadError> {
-        let Self { jobs, events, workers, unchosen, .. } = self;
+        let Self { jobs, workers, unchosen, .. } = self;
         let mut values = Statement::indexed().reading(vec![self.jobs.clone()]);
         let queues = values.texts(&self.queues);
         let ours = format!("{jobs} job WHERE queue_name = ANY({queues})");
@@ -127,10 +141,7 @@ impl Procrastinate {
             "EXISTS (SELECT FROM {workers} WHERE id = job.worker_id AND last_heartbeat >= now() - interval '{} s')",
             self.stalled_seconds.get()
         );
-        let DueSet { ready, future } = waiting(&ours, depth).created(&format!(
-            "(SELECT max(at) FROM {events} WHERE job_id = job.id \
-             AND type::text IN ('deferred', 'deferred_for_retry', 'retried'))"
-        ));
+        let DueSet { ready, future } = waiting(&ours, depth).created(&self.last_event(QUEUED));
         let mut branches = vec![
             Branch { serial: Some(self.locks(&ready.rows, depth)), ..ready },
             Branch::new(Bucket::Running, format!("{ours} AND status = 'doing' AND {alive}")),

@@ -3,7 +3,7 @@
 use crate::{
     config::Keys,
     sources::{
-        postgres::toolkit::{Branch, Bucket, Described, Library, Scope, Time, finding::stepping},
+        postgres::toolkit::{Branch, Bucket, Described, Kept, Library, Scope, Time, finding::stepping},
         queue::Kind,
     },
 };
@@ -58,9 +58,15 @@ impl Library for River {
         branches
     }
 
+    fn kept(&self, scope: &mut Scope<'_>) -> Kept {
+        let times = ["scheduled_at", "attempted_at", "finalized_at"];
+        Kept::new(&scope.jobs.name, scope.ours("queue"), times, "state = 'completed'")
+    }
+
     fn names(schema: &str) -> Vec<String> {
         let of_state = |state| stepping(&format!("{schema}river_job WHERE state = '{state}'"), "queue");
-        let mut names = ["available", "scheduled", "retryable", "pending", "running"].map(of_state).to_vec();
+        let mut names =
+            ["available", "scheduled", "retryable", "pending", "running", "completed"].map(of_state).to_vec();
         names.push(format!("SELECT name FROM {schema}river_queue"));
         names
     }

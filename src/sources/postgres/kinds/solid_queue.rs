@@ -4,7 +4,9 @@ use crate::{
     config::Keys,
     model::Count,
     sources::{
-        postgres::toolkit::{Branch, Bucket, Described, Library, Relation, Scope, Serial, Time, finding::stepping},
+        postgres::toolkit::{
+            Branch, Bucket, Described, Kept, Library, Relation, Scope, Serial, Time, finding::stepping,
+        },
         queue::Kind,
     },
 };
@@ -74,6 +76,11 @@ impl Library for SolidQueue {
             Branch::finished(&format!("{tables}_jobs WHERE {ours}"), &Time::utc("finished_at"), None),
         ]);
         branches
+    }
+
+    fn kept(&self, scope: &mut Scope<'_>) -> Kept {
+        let ready = if scope.jobs.has("scheduled_at") { "scheduled_at" } else { Kept::UNKNOWN };
+        Kept::new(&scope.jobs.name, scope.ours("queue_name"), [ready, Kept::UNKNOWN, "finished_at"], "true")
     }
 
     fn names(schema: &str) -> Vec<String> {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, marker::PhantomData};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::{Branch, Catalog, Layout, Probe, Relation, Scope, finding, finding::Sign, tally_with};
+use super::{Branch, Catalog, Kept, Layout, Probe, Relation, Scope, finding, finding::Sign, tally_with};
 use crate::{
     config::{Keys, KindTraits},
     model::{ReadError, Reading, identifier, quote},
@@ -36,6 +36,8 @@ pub trait Library: Send + Sync + Sized + 'static {
     fn parse(keys: &mut Keys) -> Self;
 
     fn branches(&self, scope: &mut Scope<'_>) -> Vec<Branch>;
+
+    fn kept(&self, scope: &mut Scope<'_>) -> Kept;
 
     /// Queries for the names of the queues. `schema` is empty, or ends in a dot.
     fn names(schema: &str) -> Vec<String>;
@@ -220,6 +222,12 @@ impl<L: Library> Queue for Described<L> {
 
     fn announced_by(&self) -> Vec<String> {
         Vec::from_iter(L::channel(self.schema.as_deref().unwrap_or("public")))
+    }
+
+    async fn kept(&self, store: &Postgres, values: &mut Statement) -> Result<Vec<Kept>, ReadError> {
+        let (tables, queues) =
+            (self.layout.renew(store).await?, (!self.queues.is_empty()).then(|| values.texts(&self.queues)));
+        Ok(vec![self.library.kept(&mut self.scope(&tables, values, queues, Depth::FIRST_JOB))])
     }
 
     async fn missing_index(&self, store: &Postgres, _: Depth) -> Result<Option<String>, ReadError> {

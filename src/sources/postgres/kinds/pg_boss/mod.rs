@@ -18,7 +18,7 @@ use crate::{
             Queue,
             client::{Postgres, Statement},
             toolkit::{
-                Branch, Bucket, Catalog, DueSet, Missing, Probe, Serial, Time, finding, finding::Sign, tally_with,
+                Branch, Bucket, Catalog, DueSet, Kept, Missing, Probe, Serial, Time, finding, finding::Sign, tally_with,
             },
         },
         queue::{
@@ -85,6 +85,17 @@ impl Queue for PgBoss {
     /// Only for queues that were created with `notify`.
     fn announced_by(&self) -> Vec<String> {
         vec![self.channel.clone()]
+    }
+
+    /// Version 10 moves jobs to an archive after 12 hours.
+    async fn kept(&self, store: &Postgres, values: &mut Statement) -> Result<Vec<Kept>, ReadError> {
+        let job = self.schema.renew(store).await?.job.name.clone();
+        let (ours, times) = (
+            format!("name = ANY({})", values.texts(&self.queues)),
+            ["greatest(start_after, created_on)", "started_on", "completed_on"],
+        );
+        let archive = format!("{}archive", job.trim_end_matches("job"));
+        Ok([job, archive].map(|table| Kept::new(&table, &ours, times, "state = 'completed'")).into())
     }
 
     /// As if no queue were paused or had a policy, which can only show more.

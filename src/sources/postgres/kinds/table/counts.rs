@@ -16,19 +16,9 @@ use crate::{
 const MOST_BRANCHES: usize = 1000;
 
 pub(super) fn plan(table: &Table, layout: &Relation, depth: Depth) -> Result<(Statement, Vec<Branch>), ReadError> {
-    let mut plan = Plan {
-        table,
-        layout,
-        statement: Statement::indexed().reading(vec![layout.name.clone()]),
-        queues: vec!["true".to_owned()],
-        weight: None,
-        branches: Vec::new(),
-    };
-    if let Some(name) = &table.queue_column {
-        let column = layout.column("queueColumn", name)?;
-        let queues = table.queues.iter().map(|queue| column.is_queue(&mut plan.statement, "queues", queue));
-        plan.queues = queues.collect::<Result<_, _>>()?;
-    }
+    let mut statement = Statement::indexed().reading(vec![layout.name.clone()]);
+    let queues = queues(table, layout, &mut statement)?;
+    let mut plan = Plan { table, layout, statement, queues, weight: None, branches: Vec::new() };
     if let Some(name) = &table.weight_column {
         plan.weight = Some(layout.column("weightColumn", name)?.number("weightColumn")?);
     }
@@ -51,6 +41,13 @@ pub(super) fn plan(table: &Table, layout: &Relation, depth: Depth) -> Result<(St
         ));
     }
     Ok((plan.statement, plan.branches))
+}
+
+/// A condition for each of the workload's queues.
+pub(super) fn queues(table: &Table, layout: &Relation, statement: &mut Statement) -> Result<Vec<String>, ReadError> {
+    let Some(name) = &table.queue_column else { return Ok(vec!["true".to_owned()]) };
+    let column = layout.column("queueColumn", name)?;
+    table.queues.iter().map(|queue| column.is_queue(statement, "queues", queue)).collect()
 }
 
 struct Plan<'a> {

@@ -12,8 +12,8 @@ use crate::{
     sources::{
         postgres::{
             Queue,
-            client::Postgres,
-            toolkit::{Catalog, Probe, Relation, tally},
+            client::{Postgres, Statement},
+            toolkit::{Catalog, Kept, Probe, Relation, tally},
         },
         queue::{AnyQueue, Depth, Kind},
     },
@@ -119,6 +119,23 @@ impl Queue for Table {
 
     async fn advice(&self, store: &Postgres, reading: &Reading, depth: Depth) -> Result<Vec<String>, ReadError> {
         advice::advice(self, store, reading, depth).await
+    }
+
+    async fn kept(&self, store: &Postgres, values: &mut Statement) -> Result<Vec<Kept>, ReadError> {
+        if self.finished_at_column.is_none() {
+            return Ok(Vec::new());
+        }
+        let layout = self.layout.renew(store).await?;
+        let mut time = |key, name: &Option<String>| match name {
+            Some(name) => Ok(layout.column(key, name)?.time(values, key, &self.time_zone)?.instant),
+            None => Ok::<_, ReadError>(Kept::UNKNOWN.to_owned()),
+        };
+        let (run_at, created) =
+            (time("runAtColumn", &self.run_at_column)?, time("createdAtColumn", &self.created_at_column)?);
+        let (started, ended) =
+            (time("startedAtColumn", &self.started_at_column)?, time("finishedAtColumn", &self.finished_at_column)?);
+        let ours = format!("({})", counts::queues(self, &layout, values)?.join(" OR "));
+        Ok(vec![Kept::new(&layout.name, ours, [&format!("greatest({run_at}, {created})"), &started, &ended], "true")])
     }
 
     async fn probe(&self, store: &Postgres) -> Result<Option<Probe>, ReadError> {

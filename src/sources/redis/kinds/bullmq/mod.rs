@@ -21,14 +21,14 @@ use crate::{
     model::{Completed, ReadError, Reading, quote},
     sources::{
         queue::{
-            AnyQueue, Depth, Kind,
+            AnyQueue, Depth, KeptJob, Kind,
             command::{Arguments, CommandLine, Queues, Worker, count},
             missing::warn_of_missing,
         },
         redis::{
             Queue,
             client::{Batch, Redis, Replies, Slot},
-            toolkit::{Probe, Window},
+            toolkit::{Kept, Probe, Window},
         },
     },
 };
@@ -91,6 +91,19 @@ impl Queue for BullMq {
             measures: true,
             ..KindTraits::default()
         }
+    }
+
+    fn kept(&self) -> Vec<Kept> {
+        let of_queue = |queue: &QueueKeys| {
+            [("completed", true), ("failed", false)].map(|(set, succeeded)| Kept {
+                set: queue.key(set),
+                succeeded,
+                job_prefix: queue.key(""),
+                fields: &["timestamp", "processedOn", "finishedOn", "ats", "attemptsMade", "opts"],
+                parse: kept_job,
+            })
+        };
+        self.queues.iter().flat_map(of_queue).collect()
     }
 
     fn probe(&self) -> Option<Probe> {
@@ -162,6 +175,16 @@ impl Queue for BullMq {
 #[derive(Deserialize)]
 struct Options {
     delay: f64,
+}
+
+/// Nothing tells when a later attempt became ready. Bull counts only the attempts that failed.
+fn kept_job(values: &[Option<String>]) -> Option<KeptJob> {
+    let number = |index: usize| values.get(index)?.as_deref()?.parse::<f64>().ok().filter(|number| number.is_finite());
+    let options = values.last()?.as_deref().and_then(|json| serde_json::from_str::<Options>(json).ok());
+    let is_retry = number(3).map_or(number(4) > Some(1.0), |started| started > 1.0);
+    let ready = number(0).filter(|_| !is_retry).map(|added| added + options.map_or(0.0, |options| options.delay));
+    let seconds = |millis: f64| millis / 1000.0;
+    Some(KeptJob { ready: ready.map(seconds), started: number(1).map(seconds), ended: seconds(number(2)?) })
 }
 
 /// When a job was added, and its options.

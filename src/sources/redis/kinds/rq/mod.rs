@@ -20,14 +20,14 @@ use crate::{
     model::{Bound, Completed, ReadError, Reading, plural, quote},
     sources::{
         queue::{
-            AnyQueue, Depth, Kind,
+            AnyQueue, Depth, KeptJob, Kind,
             listing::{Findings, Found, Search},
             missing::warn_of_missing,
         },
         redis::{
             Queue,
             client::{Batch, Redis},
-            toolkit::{Probe, Window, finding},
+            toolkit::{Kept, Probe, Window, finding},
         },
     },
 };
@@ -60,6 +60,10 @@ impl Prefix {
     }
 }
 
+fn unix_seconds(time: &str) -> Option<f64> {
+    Some(time.parse::<jiff::Timestamp>().ok()?.as_duration().as_secs_f64())
+}
+
 fn parse(keys: &mut Keys) -> AnyQueue {
     let (names, prefix) = (keys.list_or("queues", "default"), Prefix(keys.text_or("prefix", "rq")));
     let queues = names.into_iter().map(|name| QueueKeys::new(&prefix, name)).collect();
@@ -84,6 +88,22 @@ async fn find(store: &Redis, search: &Search) -> Findings {
 impl Queue for Rq {
     fn traits(&self) -> KindTraits {
         KindTraits { tells_ready_workers: true, tells_busy_workers: true, measures: true, ..KindTraits::default() }
+    }
+
+    fn kept(&self) -> Vec<Kept> {
+        let of_queue = |queue: &QueueKeys| {
+            [("finished", true), ("failed", false)].map(|(registry, succeeded)| Kept {
+                set: self.prefix.named(registry, &queue.name),
+                succeeded,
+                job_prefix: self.prefix.named("job", ""),
+                fields: &["enqueued_at", "started_at", "ended_at"],
+                parse: |values| {
+                    let time = |index: usize| unix_seconds(values.get(index)?.as_deref()?);
+                    Some(KeptJob { ready: time(0), started: time(1), ended: time(2)? })
+                },
+            })
+        };
+        self.queues.iter().flat_map(of_queue).collect()
     }
 
     fn probe(&self) -> Option<Probe> {
@@ -152,8 +172,8 @@ impl Queue for Rq {
             reading.oldest_ready_seconds = queues.iter().filter_map(|counts| counts.scheduled_wait).reduce(f64::max);
             for head in heads {
                 // A job that has outlived its ttl leaves its id in the list.
-                if let Some(at) = second.get(head)?.and_then(|at| at.parse::<jiff::Timestamp>().ok()) {
-                    reading.note_wait(window.now - at.as_duration().as_secs_f64());
+                if let Some(at) = second.get(head)?.as_deref().and_then(unix_seconds) {
+                    reading.note_wait(window.now - at);
                 }
             }
         }
