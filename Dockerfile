@@ -1,16 +1,22 @@
-# The runtime's glibc must be no older than the builder's.
 ARG BUILD_IMAGE=rust:1.95-bookworm
-ARG RUNTIME_IMAGE=debian:bookworm-slim
+ARG RUNTIME_IMAGE=scratch
+# `prebuilt` takes what scripts/release/binary has left in dist/, and so needs no compiler and no emulator.
+ARG BINARY=compiled
 
-FROM ${BUILD_IMAGE} AS build
+FROM ${BUILD_IMAGE} AS compiled
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked && mv target/release/jobweir /jobweir && rm -rf target
+RUN scripts/release/binary && mv dist / && rm -rf target
+
+FROM scratch AS prebuilt
+COPY dist /dist
+
+FROM ${BINARY} AS files
 
 FROM ${RUNTIME_IMAGE}
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
-COPY --from=build /jobweir /usr/local/bin/jobweir
-ENV JOBWEIR_GRPC_ADDR=0.0.0.0:9090 JOBWEIR_HTTP_ADDR=0.0.0.0:8080
+ARG TARGETARCH
+COPY --from=files /dist/root-${TARGETARCH}/ /
+ENV PATH=/usr/local/bin:/usr/bin:/bin JOBWEIR_GRPC_ADDR=0.0.0.0:9090 JOBWEIR_HTTP_ADDR=0.0.0.0:8080
 # Numeric, so that Kubernetes can verify runAsNonRoot.
 USER 65532:65532
 EXPOSE 9090 8080

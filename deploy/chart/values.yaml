@@ -1,4 +1,4 @@
-# No image is published: build the Dockerfile, push it, and name it here.
+# A published chart names its own image. From a checkout, name the one that you have pushed.
 image:
   repository: jobweir
   tag: ""  # The chart's appVersion if empty
@@ -13,6 +13,9 @@ replicaCount: 2
 # KEDA looks up a headless Service at most every 30 s, and DNS may cache the answer as long.
 # A faster roll can leave it with the addresses of dead pods only.
 minReadySeconds: 35
+# For the same reason, a pod that is told to stop keeps answering for this long, since a node's drain does not wait for
+# minReadySeconds. It needs Kubernetes 1.30.
+drainSeconds: 35
 
 # A Secret that holds the connection string of the connection `default`.
 connection:
@@ -61,6 +64,10 @@ rbac:
   markBusyPods: false
   # Grant them in these namespaces only; in all if empty.
   namespaces: []
+
+# Keeps estimates, recurring bursts and daily totals across restarts, in a ConfigMap that jobweir alone writes.
+state:
+  enabled: true
 
 serviceAccount:
   annotations: {}

@@ -41,6 +41,41 @@ subjects:
     name: jobweir
     namespace: "keda"
 ---
+# It has no `data` here, so Helm, Argo CD and Flux leave alone what jobweir writes into it.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: jobweir-state
+  namespace: "keda"
+  labels:
+    app.kubernetes.io/name: jobweir
+    app.kubernetes.io/instance: "jobweir"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: jobweir-state
+  namespace: "keda"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [jobweir-state]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: jobweir-state
+  namespace: "keda"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: jobweir-state
+subjects:
+  - kind: ServiceAccount
+    name: jobweir
+    namespace: "keda"
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -93,7 +128,7 @@ spec:
       automountServiceAccountToken: true
       # Service links would put JOBWEIR_* variables of their own beside the settings.
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 15
+      terminationGracePeriodSeconds: 60
       securityContext:
         fsGroup: 65532
         runAsGroup: 65532
@@ -126,6 +161,8 @@ spec:
               value: "json"
             - name: JOBWEIR_SHUTDOWN_SECONDS
               value: "10"
+            - name: JOBWEIR_STATE
+              value: configmap:jobweir-state
           envFrom:
             - secretRef:
                 name: jobweir
@@ -145,6 +182,10 @@ spec:
               port: http
             periodSeconds: 5
             timeoutSeconds: 3
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 35
           resources:
             limits:
               memory: 256Mi

@@ -11,6 +11,11 @@ fi
 export PATH=$PATH:$JOBWEIR_TOOLS/bin
 source scripts/lib/unpacked.sh
 
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
 # need COMMAND SOURCE:PACKAGE...
 # Puts COMMAND on PATH from the first source that works, or says what to install and fails.
 # A source is an install_SOURCE function below; any other, such as brew, only appears in the advice.

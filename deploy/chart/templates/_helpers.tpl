@@ -15,9 +15,14 @@ labels:
   {{- include "jobweir.selector" . | nindent 2 }}
 {{- end -}}
 
-{{/* The rules of every feature that is on. Empty means no RBAC objects and no token. */}}
+{{/* The ConfigMap for the saved state, or nothing. An upgrade with --reuse-values has no such value, and gets it. */}}
+{{- define "jobweir.state" -}}
+{{- if dig "state" "enabled" true .Values.AsMap }}{{ include "jobweir.name" . }}-state{{ end }}
+{{- end -}}
+
+{{/* The rules, beyond its own namespace, of every feature that is on. */}}
 {{- define "jobweir.rules" -}}
-{{- if .Values.rbac.fleet }}
+{{- if dig "fleet" true .Values.rbac }}
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]
   verbs: [list, watch]

@@ -3,7 +3,8 @@
 {{- end }}
 {{- if and .Values.connection.secretName (dig "connections" "default" "" .Values.config) }}
 {{- fail "connection.secretName and config.connections.default both define the connection `default`: remove one" }}
-{{- end -}}
+{{- end }}
+{{- $drain := ternary (dig "drainSeconds" 35 .Values.AsMap) 0 (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version) | int -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -35,10 +36,10 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "jobweir.name" . }}
-      automountServiceAccountToken: {{ not (empty (include "jobweir.rules" .)) }}
+      automountServiceAccountToken: {{ not (empty (print (include "jobweir.rules" .) (include "jobweir.state" .))) }}
       # Service links would put JOBWEIR_* variables of their own beside the settings.
       enableServiceLinks: false
-      terminationGracePeriodSeconds: {{ add .Values.shutdownSeconds 5 }}
+      terminationGracePeriodSeconds: {{ add $drain .Values.shutdownSeconds 15 }}
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
       {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
@@ -74,7 +75,11 @@ spec:
               value: {{ .Values.log.format | quote }}
             - name: JOBWEIR_SHUTDOWN_SECONDS
               value: {{ .Values.shutdownSeconds | quote }}
-            {{- if not .Values.rbac.fleet }}
+            {{- with include "jobweir.state" . }}
+            - name: JOBWEIR_STATE
+              value: configmap:{{ . }}
+            {{- end }}
+            {{- if not (dig "fleet" true .Values.rbac) }}
             - name: JOBWEIR_WATCH_FLEET
               value: "false"
             {{- end }}
@@ -130,6 +135,12 @@ spec:
               port: http
             periodSeconds: 5
             timeoutSeconds: 3
+          {{- with $drain }}
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: {{ . }}
+          {{- end }}
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:

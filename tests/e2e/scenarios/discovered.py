@@ -1,19 +1,24 @@
 """Three pools on two stores go from their Deployments to scaling on their own jobs, with one command and no edit."""
 
-import os
-
 from jobs.celery_timed import TimedTasks
-from suite.processes import run as execute
 from suite.stage import Stage
 from suite.waiting import check, until
 
 STORES = ("redis",)
 POOLS = {
-    "mail": (0, ["python", "-m", "celery", "-A", "jobs.celery_app", "worker", "-Q", "mail,sms", "-P", "threads", "-c4"]),
-    "video": (0, ["/bin/sh", "-c", "exec python -m celery -A jobs.celery_app worker -Qvideo -P threads --concurrency=2"]),
+    "mail": (
+        0,
+        ["python", "-m", "celery", "-A", "jobs.celery_app", "worker", "-Q", "mail,sms", "-P", "threads", "-c4"],
+    ),
+    "video": (
+        0,
+        ["/bin/sh", "-c", "exec python -m celery -A jobs.celery_app worker -Qvideo -P threads --concurrency=2"],
+    ),
     "reports": (1, ["python", "-m", "celery", "--app=jobs.celery_app", "worker", "--pool=threads", "-c", "3"]),
 }
 """By Deployment: its store, and its command."""
+MOST = 25
+"""Workers. The plain backlog would ask for up to 75."""
 
 
 def run(stage: Stage) -> str:
@@ -28,11 +33,10 @@ def run(stage: Stage) -> str:
         tasks[store].add(-1 - number, 0.1, queue)
     until("each pool to have worked", lambda: [each.done() for each in tasks] == [3, 1])
 
-    connections = [f"--connection={store.outside_url}" for store in stores]
-    flags = ("--manifests", "--file", "-", "--wait", "20", "--scaler-address", stage.address, *connections)
+    scaler = stage.start_scaler(config={"connections": {"one": {"url": stores[0].url}, "two": {"url": stores[1].url}}})
     deployments = stage.api.kubectl("get", "deploy", "-n", stage.namespace, "-o", "yaml")
-    printed = execute(os.environ["JOBWEIR_BIN"], "discover", *flags, stdin=deployments, env={"KUBECONFIG": str(stage.api.kubeconfig)})
-    stage.start_scaler(config={"connections": {"redis": {"url": stores[0].url}, "redis-2": {"url": stores[1].url}}})
+    flags = ("--manifests", "--file", "-", "--wait", "20", "--scaler-address", stage.address)
+    printed = scaler.run("discover", *flags, stdin=deployments)
     stage.api.kubectl("apply", "-f", "-", stdin=printed)
     for fleet in fleets.values():
         fleet.wait_until_watched()
@@ -40,10 +44,11 @@ def run(stage: Stage) -> str:
     done = [3, 1]
     for name, queue in [("mail", "sms"), ("video", "video"), ("reports", "celery")]:
         store, before = POOLS[name][0], {other: len(fleet.counts) for other, fleet in fleets.items()}
-        for number in range(done[store], done[store] + 60):
+        for number in range(done[store], done[store] + 150):
             tasks[store].add(number, 2, queue)
-        done[store] += 60
+        done[store] += 150
         until(f"the jobs of {name}", lambda: [each.done() for each in tasks] == done)
-        grown = [other for other, fleet in fleets.items() if max(fleet.counts[before[other] - 1 :]) > max(fleet.counts[before[other] - 1], 1)]
-        check(grown == [name], f"jobs for {name} grew {grown}")
+        paths = {other: fleet.counts[before[other] - 1 :] for other, fleet in fleets.items()}
+        grown = [other for other, path in paths.items() if max(path) > path[0]]
+        check(grown == [name] and 1 < max(paths[name]) <= MOST, f"jobs for {name} grew {grown}")
     return "; ".join(f"{name} {fleet.path}" for name, fleet in fleets.items())

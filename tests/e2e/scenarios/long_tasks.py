@@ -47,7 +47,8 @@ def run(stage: Stage) -> str:
     tasks.start_clock()
     kept.reaches(0)
     built_in.reaches(0)
-    until("every pod to go", lambda: not stage.api.get(f"/api/v1/namespaces/{stage.namespace}/pods")["items"])
+    workers = f"/api/v1/namespaces/{stage.namespace}/pods?labelSelector=app+in+(kept,built-in)"
+    until("every worker to go", lambda: not stage.api.get(workers)["items"])
 
     def chosen_busy(runs: list[Run]) -> int:
         return sum(each.end is None or pods.chosen[each.pod] < each.end for each in runs)

@@ -35,7 +35,7 @@ class Authority:
         extensions = (
             "basicConstraints=critical,CA:FALSE",
             "extendedKeyUsage=serverAuth,clientAuth",
-            "subjectAltName=" + ",".join(f"DNS:{host}" for host in hosts or [name]),
+            "subjectAltName=" + ",".join(f"{'IP' if host[0].isdigit() else 'DNS'}:{host}" for host in hosts or [name]),
         )
         run(
             *REQUEST,

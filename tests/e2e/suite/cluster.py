@@ -11,6 +11,7 @@ from suite.processes import run
 ROOT = Path(__file__).resolve().parents[3]
 CHART = ROOT / "deploy/chart"
 WORKER_IMAGE = "jobweir-e2e-worker:e2e"
+SCALER_IMAGE = "jobweir:e2e"
 SCALER_REPLICAS = 2
 SYNC_PERIOD = "horizontal-pod-autoscaler-sync-period"
 HPA_FLAGS: dict[str, object] = {
@@ -37,7 +38,7 @@ class Store(Protocol):
 
 class Scaler(Protocol):
     def restart_one(self) -> None:
-        """Ends one replica with SIGTERM, and returns when its successor is ready."""
+        """Ends the replica whose turn it is with SIGTERM, and returns when its successor is ready."""
 
     def change_config(self, config: Json) -> None:
         """Replaces the chart's `config`, and does not wait for the replicas to see it."""
@@ -47,6 +48,9 @@ class Scaler(Protocol):
 
     def get(self, route: str) -> list[str]:
         """Each replica's answer to an HTTP GET."""
+
+    def run(self, *arguments: str, stdin: str = "") -> str:
+        """Runs a command of jobweir's with a replica's config and rights."""
 
 
 class Cluster(Protocol):
@@ -60,6 +64,10 @@ class Cluster(Protocol):
 
 def scaler_host(namespace: str) -> str:
     return f"jobweir.{namespace}.svc.cluster.local"
+
+
+def store_image(kind: StoreKind) -> str:
+    return f"jobweir-e2e-{kind}:e2e"
 
 
 def render_chart(namespace: str, values: Json) -> list[Json]:

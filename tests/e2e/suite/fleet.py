@@ -45,6 +45,15 @@ class Fleet:
         }
         self.scale_with(spec)
 
+    def scale_recommended(self, trigger: Json, window: int = 60) -> None:
+        """With what `discover --wait` prints."""
+        steps = [
+            {"type": kind, "value": value, "periodSeconds": 15} for kind, value in (("Pods", 20), ("Percent", 100))
+        ]
+        behavior = {"scaleDown": {"stabilizationWindowSeconds": window}, "scaleUp": {"policies": steps}}
+        advanced = {"horizontalPodAutoscalerConfig": {"behavior": behavior}}
+        self.scale_with({"cooldownPeriod": window, "advanced": advanced, "triggers": [trigger]})
+
     def scale_with(self, spec: Json) -> None:
         """Creates the ScaledObject with these fields alone, and KEDA's defaults for the rest."""
         spec = {"scaleTargetRef": {"name": self.name}, **spec}

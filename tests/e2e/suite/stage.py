@@ -42,12 +42,11 @@ class Stage:
 
     def start_scaler(self, config: Json | None = None, **values: object) -> Scaler:
         """Starts jobweir with the store as its default connection. `values` are the chart's."""
-        defaults = {
-            "replicaCount": SCALER_REPLICAS,
-            "config": self.config(config or {}),
-            "env": [{"name": "QUEUE_URL", "value": self.store.url}],
-        }
-        return self.cluster.start_scaler(self.namespace, defaults | values)
+        return self.cluster.start_scaler(self.namespace, self.values(config or {}) | values)
+
+    def values(self, config: Json) -> Json:
+        env = [{"name": "QUEUE_URL", "value": self.store.url}]
+        return {"replicaCount": SCALER_REPLICAS, "config": self.config(config), "env": env}
 
     def trigger(self, trigger_type: str = "external", **keys: str) -> Json:
         """A trigger for the scenario's queue, or for the named `workload`."""
@@ -62,14 +61,16 @@ class Stage:
         }
 
     def pod(self, command: Sequence[str] = WORKER, ready_after: int = 0, grace: int = 15, start: int = 0) -> Json:
-        container = {
+        container: Json = {
             "name": "worker",
             "image": WORKER_IMAGE,
             "imagePullPolicy": "Never",
             "command": list(command),
             "env": [{"name": "QUEUE_URL", "value": self.store.url}, {"name": "START_SECONDS", "value": str(start)}],
-            "readinessProbe": {"exec": {"command": ["true"]}, "initialDelaySeconds": ready_after, "periodSeconds": 2},
         }
+        if ready_after:
+            timing = {"initialDelaySeconds": ready_after, "periodSeconds": 5, "timeoutSeconds": 20}
+            container["readinessProbe"] = {"exec": {"command": ["true"]}, **timing}
         return {"containers": [container], "terminationGracePeriodSeconds": grace}
 
     def fleet(self, name: str = "worker", replicas: int = 0, pod: Json | None = None) -> Fleet:

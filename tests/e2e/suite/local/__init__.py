@@ -8,7 +8,7 @@ from pathlib import Path
 
 from suite.api import Json
 from suite.cluster import SCALER_REPLICAS, Cluster, StoreKind, scaler_host
-from suite.local.control_plane import ControlPlane
+from suite.control_plane import ControlPlane
 from suite.local.kubelet import Kubelet
 from suite.local.scaler import Replicas
 from suite.local.stores import ProcessStore

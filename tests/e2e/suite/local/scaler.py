@@ -14,11 +14,11 @@ import yaml
 
 from suite.api import Json
 from suite.cluster import render_chart
-from suite.local.control_plane import ControlPlane
-from suite.processes import Process, Processes
+from suite.control_plane import ControlPlane
+from suite.processes import Process, Processes, run
 from suite.waiting import check, until
 
-ACCESS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+ACCESS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding", "ConfigMap")
 DOWN_SECONDS = 10
 """A process is back in milliseconds. A pod takes long enough for KEDA to call several times."""
 
@@ -47,7 +47,7 @@ class Replicas:
         self.change_config(values["config"])
         self._env = {
             **{each["name"]: each["value"] for each in pod["containers"][0]["env"]},
-            "KUBECONFIG": str(plane.write_kubeconfig(folder / "kubeconfig", {"token": token})),
+            "KUBECONFIG": str(plane.write_kubeconfig(folder / "kubeconfig", {"token": token}, namespace)),
             "JOBWEIR_CONFIG": str(self._volume / "config.yaml"),
         }
         if not pod["automountServiceAccountToken"]:
@@ -98,7 +98,13 @@ class Replicas:
 
         return [page(address) for address in self._addresses]
 
+    def run(self, *arguments: str, stdin: str = "") -> str:
+        return run(os.environ["JOBWEIR_BIN"], *arguments, stdin=stdin, env=self._env)
+
     def restart_one(self) -> None:
+        # They take turns.
+        self._replicas.reverse()
+        self._addresses.reverse()
         self._replicas[0].terminate()
         code = self._replicas[0].wait(30)
         check(code == 0, f"jobweir exited with {code} on SIGTERM")

@@ -12,8 +12,9 @@ from suite.waiting import check, until
 
 ETCD = "http://127.0.0.1:2379"
 ADAPTER_PORT = 6444
+SERVICES, API_SERVICE = "10.96.0.0/16", "10.96.0.1"
 METRICS_GROUP = "external.metrics.k8s.io"
-# None that needs nodes: it would evict the pods.
+# Without a node, none that needs one: it would evict the pods.
 CONTROLLERS = "deployment,replicaset,job,horizontalpodautoscaling,garbagecollector,namespace,serviceaccount"
 
 
@@ -22,34 +23,39 @@ def encoded(path: Path) -> str:
 
 
 class ControlPlane:
-    def __init__(self, keda: Path, work: Path, processes: Processes) -> None:
-        self._processes = processes
+    def __init__(self, keda: Path, work: Path, processes: Processes, node: str | None = None) -> None:
+        """`node` is the address at which a real kubelet's pods reach the API server."""
+        self._processes, self._node = processes, node
         self._running: dict[str, Process] = {}
         authority = Authority(work / "cluster-ca")
-        self._server = authority.issue("server", "localhost", "keda-adapter.keda.svc")
-        admin = authority.issue("admin", group="system:masters")
-        user = {"client-certificate-data": encoded(admin.cert), "client-key-data": encoded(admin.key)}
+        self.server = authority.issue("server", "localhost", "keda-adapter.keda.svc", API_SERVICE)
+        self._admin = authority.issue("admin", group="system:masters")
+        user = {"client-certificate-data": encoded(self._admin.cert), "client-key-data": encoded(self._admin.key)}
         self.api = Api(self.write_kubeconfig(work / "kubeconfig", user))
         self._start_kubernetes(work, authority.issue("front-proxy"))
         self._start_keda(keda)
 
-    def write_kubeconfig(self, path: Path, user: Json) -> Path:
-        cluster = {"server": "https://localhost:6443", "certificate-authority-data": encoded(self._server.ca)}
+    def write_kubeconfig(self, path: Path, user: Json, namespace: str = "default") -> Path:
+        cluster = {"server": "https://localhost:6443", "certificate-authority-data": encoded(self.server.ca)}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "e2e",
             "clusters": [{"name": "e2e", "cluster": cluster}],
             "users": [{"name": "e2e", "user": user}],
-            "contexts": [{"name": "e2e", "context": {"cluster": "e2e", "user": "e2e"}}],
+            "contexts": [{"name": "e2e", "context": {"cluster": "e2e", "user": "e2e", "namespace": namespace}}],
         }
         path.touch(mode=0o600)
         path.write_text(json.dumps(config))
         return path
 
-    def _start(self, program: str | Path, options: dict[str, object], env: dict[str, str] | None = None) -> None:
+    def start(self, program: str | Path, options: dict[str, object], env: dict[str, str] | None = None) -> None:
         name = Path(program).name
         self._running[name] = self._processes.start(name, program, *flags(options), env=env)
+
+    def alone(self) -> dict[str, object]:
+        """The flags of a controller that has no twin, and serves nothing."""
+        return {"kubeconfig": self.api.kubeconfig, "leader-elect": "false", "secure-port": 0}
 
     def _wait_for(self, path: str) -> None:
         def answers() -> bool:
@@ -63,26 +69,36 @@ class ControlPlane:
         return {
             "bind-address": "127.0.0.1",
             "secure-port": port,
-            "tls-cert-file": self._server.cert,
-            "tls-private-key-file": self._server.key,
-            "client-ca-file": self._server.ca,
+            "tls-cert-file": self.server.cert,
+            "tls-private-key-file": self.server.key,
+            "client-ca-file": self.server.ca,
         }
 
     def _start_kubernetes(self, work: Path, proxy: Identity) -> None:
-        self._start("etcd", {"data-dir": work / "etcd", "listen-client-urls": ETCD, "advertise-client-urls": ETCD})
-        self._start(
+        self.start("etcd", {"data-dir": work / "etcd", "listen-client-urls": ETCD, "advertise-client-urls": ETCD})
+        without_node = {
+            "advertise-address": "127.0.0.1",
+            "endpoint-reconciler-type": "none",
+            "disable-admission-plugins": "ServiceAccount",
+        }
+        with_node = {
+            "bind-address": "0.0.0.0",
+            "advertise-address": self._node,
+            "kubelet-client-certificate": self._admin.cert,
+            "kubelet-client-key": self._admin.key,
+            "kubelet-preferred-address-types": "InternalIP",
+        }
+        self.start(
             "kube-apiserver",
             {
                 **self._serving(6443),
                 "etcd-servers": ETCD,
-                "advertise-address": "127.0.0.1",
-                "endpoint-reconciler-type": "none",
-                "service-cluster-ip-range": "10.96.0.0/16",
+                **(with_node if self._node else without_node),
+                "service-cluster-ip-range": SERVICES,
                 "authorization-mode": "RBAC",
-                "disable-admission-plugins": "ServiceAccount",
                 "service-account-issuer": "https://localhost:6443",
-                "service-account-key-file": self._server.cert,
-                "service-account-signing-key-file": self._server.key,
+                "service-account-key-file": self.server.cert,
+                "service-account-signing-key-file": self.server.key,
                 "proxy-client-cert-file": proxy.cert,
                 "proxy-client-key-file": proxy.key,
                 "requestheader-client-ca-file": proxy.ca,
@@ -107,9 +123,9 @@ class ControlPlane:
             # The C resolver may give only the first address that /etc/hosts has for a name.
             "GODEBUG": "netdns=go",
         }
-        shared: dict[str, object] = {"cert-dir": self._server.cert.parent, "kube-api-qps": 100, "kube-api-burst": 200}
+        shared: dict[str, object] = {"cert-dir": self.server.cert.parent, "kube-api-qps": 100, "kube-api-burst": 200}
         operator = {"metrics-bind-address": "127.0.0.1:8180", "health-probe-bind-address": "127.0.0.1:8181"}
-        self._start(keda / "keda-operator", shared | operator, env)
+        self.start(keda / "keda-operator", shared | operator, env)
         adapter = {
             **self._serving(ADAPTER_PORT),
             "port": 8182,
@@ -118,13 +134,13 @@ class ControlPlane:
             "authentication-kubeconfig": kubeconfig,
             "authorization-kubeconfig": kubeconfig,
         }
-        self._start(keda / "keda-adapter", shared | adapter, env)
+        self.start(keda / "keda-adapter", shared | adapter, env)
         registration = {
             "group": METRICS_GROUP,
             "version": "v1beta1",
             "groupPriorityMinimum": 100,
             "versionPriority": 100,
-            "caBundle": encoded(self._server.ca),
+            "caBundle": encoded(self.server.ca),
             "service": {"name": "keda-adapter", "namespace": "keda", "port": ADAPTER_PORT},
         }
         self.api.apply(
@@ -134,6 +150,6 @@ class ControlPlane:
         )
         self._wait_for(f"/apis/{METRICS_GROUP}/v1beta1")
         # Last, so that its first discovery finds KEDA's resources.
-        options = {"kubeconfig": kubeconfig, "controllers": CONTROLLERS, "leader-elect": "false", "secure-port": 0}
-        self._start("kube-controller-manager", options | HPA_FLAGS)
+        controllers = {"controllers": "*" if self._node else CONTROLLERS, "root-ca-file": self.server.ca}
+        self.start("kube-controller-manager", self.alone() | controllers | HPA_FLAGS)
         self._wait_for("/api/v1/namespaces/keda/serviceaccounts/default")
