@@ -75,7 +75,7 @@ fn counts_tasks_in_lists_in_a_worker_and_after_its_death() {
     let worker = app.work("celery@pod-1 --concurrency=2");
     let decision = app.settles("kind=celery", [10, 8, 2, 5]);
     assert_has(&decision, json!({"reading": {"readyWorkers": 1, "busyWorkers": 1}, "idleWorkers": [], "warnings": []}));
-    assert_mentions(app.check("kind=celery"), &["acksLate"]);
+    assert_mentions(app.check("kind=celery"), &["0 errors, 0 warnings"]);
 
     drop(worker);
     let decision = app.settles(FAST, [10, 8, 0, 5]);
@@ -279,10 +279,10 @@ fn fifty_thousand_scheduled_tasks_and_a_busy_neighbour_leave_every_queue_its_own
 
     let _mail = app.work("mail@pod-1 -Q mail --concurrency=2");
     let held = || app.redis.eval("return redis.call('HLEN', 'unacked')");
-    for share in 1..=5 {
+    for share in 1..=25 {
         eventually("the worker takes the scheduled tasks", || {
             assert!(metric("empty") <= 1.0);
-            held() >= share * 10_000
+            held() >= share * 2_000
         });
     }
     app.send(600, r#"{"queue": "bulk", "args": [0.1]}"#);

@@ -110,6 +110,7 @@ fn what_would_be_wrong_to_apply_is_named_and_left_out() {
         ("mail", "rq worker mail -u redis://:hunter2@cache:6379/0", ""),
         ("pdf", "sidekiq -C config/sidekiq.yml", ""),
         ("new", "dramatiq tasks -Q new", ""),
+        ("cron", "php artisan schedule:work & php artisan queue:work", ""),
         ("taken", "rq worker mail", ""),
         ("other-database", "rq worker mail --url redis://cache/3", ""),
         ("rabbit", "celery worker", "CELERY_BROKER_URL=amqp://u:hunter2@mq//"),
@@ -122,7 +123,8 @@ fn what_would_be_wrong_to_apply_is_named_and_left_out() {
     ]
     .map(|(name, line, env)| deployment(name, &json!(line), env));
     items[0]["metadata"]["uid"] = json!("from-a-cluster");
-    let (objects, _, notes) = discover(&["--connection", &redis.url()], &items, Some(&api));
+    let (objects, text, notes) = discover(&["--connection", &redis.url()], &items, Some(&api));
+    assert_mentions(text, &["also run the scheduler"]);
     let found = |object: &Value| {
         format!(
             "{} {} {}",
@@ -133,7 +135,7 @@ fn what_would_be_wrong_to_apply_is_named_and_left_out() {
     };
     assert_eq!(
         objects.iter().map(found).collect::<Vec<_>>(),
-        [r#""mail" "mail" 0"#, r#""pdf" "bulk" 0"#, r#""new" "new" 1"#],
+        [r#""mail" "mail" 0"#, r#""pdf" "bulk" 0"#, r#""new" "new" 1"#, r#""cron" "default" 1"#],
         "{notes}"
     );
     assert_mentions(

@@ -36,8 +36,10 @@ fn each_limit_refuses_by_the_name_of_its_flag() {
     assert_refused(scaler.metric(&list(&"x".repeat(600))), "--max-metadata-bytes");
     assert_refused(scaler.metric(&list(&"x".repeat(3000))), "--max-message-bytes");
     assert_refused(scaler.stream(&list(&"x".repeat(3000))), "--max-message-bytes");
-    assert_eq!(scaler.metric(&inline(&url)).unwrap(), 2);
-    assert_refused(scaler.metric(&inline(&url.replace("/0", "/1"))), "--max-inline-pools");
+    // An object of its own, or the triggers below could be taken for edits that free its place.
+    let polled = |url: &str| scaler.metric_of("team/polled", &inline(url));
+    assert_eq!(polled(&url).unwrap(), 2);
+    assert_refused(polled(&url.replace("/0", "/1")), "--max-inline-pools");
 
     let mut streams = [list("known"), list("other")].map(|keys| scaler.stream(&keys).unwrap());
     assert_refused(scaler.stream(&list("known")), "--max-streams");

@@ -46,6 +46,7 @@ impl Deployment {
         let name = object["metadata"]["name"].as_str()?.to_owned();
         let namespace = object["metadata"]["namespace"].as_str().map(str::to_owned);
         let (mut workers, mut urls, mut signs) = (Ok(Vec::new()), Vec::new(), name.clone());
+        let mut schedules = false;
         for container in items(&object["spec"]["template"]["spec"]["containers"]) {
             let variables = variables(container, &object["metadata"]["namespace"], all);
             urls.extend(variables.values().filter(|value| value.contains("://")).cloned());
@@ -58,17 +59,19 @@ impl Deployment {
                 let image = text(&container["image"]);
                 words.insert(0, image.rsplit('/').next()?.split([':', '@']).next()?.to_owned());
             }
-            for line in shell::commands(words, variables) {
-                let found = Kind::all().find_map(|kind| Some((kind, kind.worker?(&line)?)));
+            let lines = shell::commands(words, variables);
+            for line in &lines {
+                let found = Kind::all().find_map(|kind| Some((kind, kind.worker?(line)?)));
                 match (found, &mut workers) {
                     (Some((kind, Ok(worker))), Ok(workers)) => add(workers, kind, worker),
                     (Some((_, Err(why))), _) => workers = Err(why),
                     _ => {}
                 }
-                if let (Some(_), Ok([.., (_, last)])) = (line.after(&["schedule:work"]), workers.as_deref_mut()) {
-                    last.keeps_one = Some("These pods also run the scheduler");
-                }
             }
+            schedules |= lines.iter().any(|line| line.after(&["schedule:work"]).is_some());
+        }
+        if let (true, Ok([.., (_, last)])) = (schedules, workers.as_deref_mut()) {
+            last.keeps_one = Some("These pods also run the scheduler");
         }
         if workers.as_ref().is_ok_and(Vec::is_empty) && WORKER_WORDS.iter().any(|word| signs.contains(word)) {
             workers = Err("its command shows no worker that jobweir knows, and may be in its image or in a script");

@@ -29,9 +29,13 @@ pub struct Appraisal {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rule {
-    /// Each holds its setting: jobs for each worker, or seconds of wait.
+    /// With its jobs for each worker.
     BuiltIn(f64),
-    BestFixed(f64),
+    BestFixed {
+        target: f64,
+        peak_workers: u32,
+    },
+    /// With its seconds of wait.
     Jobweir(f64),
 }
 
@@ -62,7 +66,10 @@ impl Rule {
     pub fn label(self) -> String {
         match self {
             Self::BuiltIn(jobs) => format!("KEDA's trigger: a worker for every {} waiting", plural(jobs, "job")),
-            Self::BestFixed(jobs) => format!("Best fixed target: a worker for every {}", plural(jobs, "job")),
+            Self::BestFixed { peak_workers: ..=1, .. } => "Best fixed target: never more than one worker".to_owned(),
+            Self::BestFixed { target, .. } => {
+                format!("Best fixed target: a worker for every {}", plural(target, "job"))
+            }
             Self::Jobweir(wait) => format!("jobweir: a wait of {}", span(wait)),
         }
     }
@@ -85,7 +92,8 @@ impl Appraisal {
             rayon::join(|| WAITS.into_par_iter().map(at_wait).collect(), || best_fixed(scenario));
         let mut ways = vec![way(Rule::BuiltIn(load.built_in_target.get()), scenario, Signal::ListLength)];
         ways.extend(best.and_then(|run| {
-            let rule = Rule::BestFixed(run.signal.fixed()?.first()?.target.get());
+            let target = run.signal.fixed()?.first()?.target.get();
+            let rule = Rule::BestFixed { target, peak_workers: run.total.peak_workers };
             Some(Way { rule, figures: Figures::of(&run), recommended: None })
         }));
 
@@ -151,7 +159,7 @@ pub fn totals(workloads: &[Appraisal]) -> Vec<Total> {
     let all = [
         total("builtIn", "KEDA's trigger", |workload| workload.ways.first()),
         total("bestFixed", "Best fixed targets", |workload| {
-            workload.ways.iter().find(|way| matches!(way.rule, Rule::BestFixed(_)))
+            workload.ways.iter().find(|way| matches!(way.rule, Rule::BestFixed { .. }))
         }),
         total("jobweir", "jobweir", |workload| Some(workload.ours())),
     ];

@@ -58,7 +58,7 @@ pub fn cost_against_wait(workload: &Appraisal) -> Markup {
                 text x=(LEFT - 10.0) y=(y(level * 3600.0) + 4.0) text-anchor="end" { (Figure(level)) }
             }
             @for tick in ticks { text x=(x(*tick)) y=(BOTTOM + 18.0) text-anchor="middle" { (span(*tick)) } }
-            text x="0" y="11" { "Worker-hours" }
+            text x="0" y="14" { "Worker-hours" }
             text x=(WIDTH / 2.0) y=(HEIGHT - 4.0) text-anchor="middle" { "95% of jobs start within" }
             line.floor x1=(LEFT) x2=(RIGHT) y1=(y(workload.busy_seconds)) y2=(y(workload.busy_seconds)) {}
             @if let Some(wait) = workload.observed_wait { line.seen x1=(x(wait)) x2=(x(wait)) y1=(TOP) y2=(BOTTOM) {} }

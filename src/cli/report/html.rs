@@ -43,6 +43,9 @@ pub(super) fn page(report: &Report) -> Markup {
                         (span(period)) ", through a simulation of each way to decide how many workers run. "
                         "jobweir starts jobs within the wanted wait in " (ours.met) " of " (count) ", and KEDA's trigger in "
                         (keda.met) "."
+                        @if let (Some(ours), Some(keda)) = (ours.recommended_seconds, keda.recommended_seconds) {
+                            " If both have the recommended scaling, jobweir costs " (compared(ours, keda)) " that trigger."
+                        }
                     }
                     section { h2 { "In total" } (summary(&totals, count)) }
                     @for workload in dearest_first { (section(workload)) }
@@ -94,7 +97,7 @@ fn section(workload: &Appraisal) -> Markup {
                 (false, false) => "Neither meets that wait, which may leave too little time to start workers.",
             })
         }
-        div.scroll { (cost_against_wait(workload)) }
+        (cost_against_wait(workload))
         div.scroll { table {
             thead {
                 tr { td colspan="4" {} th.number colspan="2" { "Recommended scaling" } }

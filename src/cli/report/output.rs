@@ -104,7 +104,7 @@ fn figures(figures: Figures) -> Value {
 fn way(way: &Way) -> Value {
     let (signal, key, setting) = match way.rule {
         Rule::BuiltIn(jobs) => ("builtIn", "builtInTarget", jobs),
-        Rule::BestFixed(jobs) => ("bestFixed", "targetPerWorker", jobs),
+        Rule::BestFixed { target, .. } => ("bestFixed", "targetPerWorker", target),
         Rule::Jobweir(wait) => ("jobweir", "targetWaitSeconds", wait),
     };
     let mut json = figures(way.figures);

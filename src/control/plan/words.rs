@@ -203,7 +203,7 @@ impl Decision {
         {
             warnings.push(format!(
                 "a worker takes {} to start, so a burst that finds no free slot cannot start within {}: raise \
-                 targetWaitSeconds, or keep workers with minReplicaCount",
+                 targetWaitSeconds above startupSeconds, or keep workers with minReplicaCount",
                 span(startup),
                 span(wait)
             ));

@@ -1,1 +1,1 @@
-"""Runs the scenarios against a cluster. See docs/e2e.md."""
+"""Runs the scenarios against a cluster. See docs/development.md."""
