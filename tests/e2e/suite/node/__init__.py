@@ -36,6 +36,7 @@ disabled_plugins = [
 sandbox_image = "{PAUSE_IMAGE}"
 restrict_oom_score_adj = true
 cni.bin_dir = "/usr/lib/cni"
+registry.config_path = "/etc/containerd/certs.d"
 """
 KUBELET = {
     "apiVersion": "kubelet.config.k8s.io/v1beta1",
@@ -90,6 +91,8 @@ def start_registry(plane: ControlPlane, work: Path, processes: Processes) -> Non
     """Every program on the node trusts it."""
     roots = write(work / "roots.pem", plane.server.ca.read_text())
     os.environ["SSL_CERT_FILE"] = str(roots)
+    # containerd would otherwise speak plain HTTP to localhost.
+    write(Path("/etc/containerd/certs.d", REGISTRY, "hosts.toml"), f'[host."https://{REGISTRY}"]\n')
     tls = {"certificate": str(plane.server.cert), "key": str(plane.server.key)}
     storage = {"filesystem": {"rootdirectory": str(work / "registry")}}
     config = {"version": "0.1", "storage": storage, "http": {"addr": REGISTRY, "tls": tls}}

@@ -14,7 +14,8 @@ from suite.processes import run
 from suite.waiting import check, until
 
 PAUSE_IMAGE = "jobweir-e2e-pause:e2e"
-POSTGRES = """mkdir -p $PGDATA && chown nobody $PGDATA && as='setpriv --reuid nobody --regid 65534 --clear-groups'
+# By its path, or BusyBox's shell would run its own setpriv, which cannot change the user.
+POSTGRES = """mkdir -p $PGDATA && chown nobody $PGDATA && as='/bin/setpriv --reuid nobody --regid 65534 --clear-groups'
 [ -f $PGDATA/PG_VERSION ] || {
     $as initdb -U postgres -A trust --no-sync --no-locale -E UTF8 && echo 'host all all all trust' >>$PGDATA/pg_hba.conf
 }
@@ -86,8 +87,8 @@ def load_images(work: Path) -> None:
     postgres.add_program(found("setpriv"))
     for program in ("initdb", "postgres"):
         postgres.add(programs / program)
-    for folder in (*run(programs / "pg_config", "--sharedir", "--pkglibdir").split(), "/usr/share/zoneinfo"):
-        postgres.add(Path(folder), leaving=["bitcode", "llvmjit*", "man", "posix", "right"])
+    for path in (*run(programs / "pg_config", "--sharedir", "--pkglibdir").split(), "/usr/share/zoneinfo/UTC"):
+        postgres.add(Path(path), leaving=["bitcode", "llvmjit*", "man"])
     postgres.load(
         store_image("postgres"), f"ENV PATH=/bin:{programs}", "STOPSIGNAL SIGINT", command=["sh", "-c", POSTGRES]
     )
