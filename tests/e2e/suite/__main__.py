@@ -104,7 +104,9 @@ def run_all(chosen: list[Scenario], place: str, work: Path, logs: Path) -> int:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="scripts/e2e", description="Runs jobweir under KEDA. See docs/development.md.")
+    parser = argparse.ArgumentParser(
+        prog="scripts/e2e", description="Runs jobweir under KEDA. See docs/development.md."
+    )
     parser.add_argument("names", nargs="*", metavar="NAME", help="a scenario, with or without its store; default: all")
     parser.add_argument("--list", action="store_true", help="print the scenarios' names, and run nothing")
     parser.add_argument("--pods", action="store_true", help="run on a real kubelet from packages, with KEDA_DIR")
