@@ -13,7 +13,7 @@ const DAY: f64 = 86_400.0;
 
 /// Poisson arrivals that rise and fall with the day, and exponential job times.
 fn trace(jobs: u32, days: f64, job_seconds: f64) -> String {
-    let (mut random, mut at, mut text) = (fastrand::Rng::with_seed(1), 0.0, "at,seconds\n".to_owned());
+    let (mut random, mut at, mut text) = (fastrand::Rng::with_seed(1), 0.0, "arrival,duration_seconds\n".to_owned());
     let mut exponential = |mean: f64| -mean * (1.0 - random.f64()).ln();
     for _ in 0..jobs {
         at += exponential(days * DAY / f64::from(jobs) / (1.0 + 0.8 * (TAU * at / DAY).sin()));

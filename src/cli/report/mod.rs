@@ -87,17 +87,17 @@ pub async fn run(options: Options) -> Result<(), Failure> {
         }
     }
 
-    if options.json {
-        print(output::json(&report))?;
-    } else if !report.workloads.is_empty() {
-        print(output::text(&report))?;
-    }
     if report.workloads.is_empty() {
         report.failures.extend(report.skipped.iter().map(|(name, why)| format!("{}: {why}", quote(name))));
     } else if let Some(path) = &options.html {
         fs::write(path, html::page(&report).into_string())
             .map_err(|error| Failure::Runtime(format!("--html: cannot write {}: {error}", path.display())))?;
         writeln!(io::stderr(), "Wrote {}", path.display())?;
+    }
+    if options.json {
+        print(output::json(&report))?;
+    } else if !report.workloads.is_empty() {
+        print(output::text(&report))?;
     }
     if report.failures.is_empty() { Ok(()) } else { Err(Failure::Runtime(report.failures.join("\n"))) }
 }
