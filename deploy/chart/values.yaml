@@ -72,7 +72,7 @@ state:
 serviceAccount:
   annotations: {}
 
-# For connections with `auth: workloadIdentity`; see docs/entra.md.
+# For connections with `auth: workloadIdentity`; see docs/stores.md.
 azure:
   workloadIdentity:
     clientId: ""
