@@ -48,7 +48,9 @@ pub(super) struct Streams {
     apart_until: Instant,
     /// The largest batch that it may join.
     batch: usize,
+    /// Only after two costly probes in a row, since one may be a hiccup, and the costly lane can be minutes long.
     costly: bool,
+    last_was_cheap: bool,
     reported: Option<Instant>,
 }
 
@@ -76,6 +78,7 @@ impl Timetable {
             apart_until: now,
             batch: usize::MAX,
             costly: false,
+            last_was_cheap: false,
             reported: None,
         };
         entry.streams.get_or_insert_with(|| Box::new(new)).open += 1;
@@ -217,7 +220,8 @@ impl Timetable {
                 streams.batch = streams.batch.saturating_mul(8);
             }
             if one_table && (cause.is_none() || each > COSTLY_PROBE) {
-                streams.costly = each > COSTLY_PROBE;
+                streams.costly = each > COSTLY_PROBE && !streams.last_was_cheap;
+                streams.last_was_cheap = each <= COSTLY_PROBE;
                 self.report(key, Some(each).filter(|each| *each > COSTLY_PROBE), now);
             }
         }

@@ -22,11 +22,13 @@ struct Store {
     batches: Mutex<Vec<(usize, Vec<String>)>>,
     with_jobs: Mutex<Vec<&'static str>>,
     panics: AtomicBool,
+    /// Makes the next batch of probes slow.
+    stalls: AtomicBool,
 }
 
 #[async_trait]
 impl Prober for Arc<Store> {
-    async fn run(&self, probes: &[&Probe], _: &Budget) -> Result<Vec<Result<bool, ReadError>>, ReadError> {
+    async fn run(&self, probes: &[&Probe], budget: &Budget) -> Result<Vec<Result<bool, ReadError>>, ReadError> {
         assert!(!self.panics.swap(false, Relaxed), "a scripted panic");
         let mut tables: Vec<_> = probes.iter().map(|probe| probe.relations()[0].clone()).collect();
         let found = tables.iter().map(|table| Ok(self.with_jobs.lock().contains(&table.as_str()))).collect();
@@ -35,6 +37,9 @@ impl Prober for Arc<Store> {
         let locked = tables.contains(&"locked".to_owned());
         self.batches.lock().push((probes.len(), tables));
         sleep(if locked { SECOND } else { ROUND_TRIP }).await;
+        if self.stalls.swap(false, Relaxed) {
+            budget.charge(ROUND_TRIP);
+        }
         if locked { Err(ReadError::new(Cause::Locked, "it is locked")) } else { Ok(found) }
     }
 }
@@ -153,6 +158,18 @@ async fn a_locked_table_delays_only_its_own_workloads() {
     trial.store.with_jobs.lock().push("free");
     sleep(SECOND / 2 + ROUND_TRIP * 3).await;
     assert_eq!((*free[0].0.told.lock(), *locked[0].0.told.lock()), (Some(true), None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_slow_probe_does_not_send_a_stream_behind_the_costly() {
+    let trial = Trial::new(SECOND / 2);
+    let (_costly, cheap) = (trial.streams(400, None, 100), trial.streams(1, Some("a"), 1));
+    sleep(SECOND * 10).await;
+    trial.store.stalls.store(true, Relaxed);
+    sleep(SECOND * 2).await;
+    trial.store.with_jobs.lock().push("a");
+    sleep(SECOND).await;
+    assert_eq!(*cheap[0].0.told.lock(), Some(true));
 }
 
 #[tokio::test(start_paused = true)]

@@ -95,6 +95,8 @@ pub(super) struct Entry {
     timers: [Option<Instant>; 2],
     /// The server's time for the last read.
     pub cost: Option<Duration>,
+    /// One costly reading after a cheap one may be a hiccup, and keeps its lane.
+    cost_before: Option<Duration>,
     /// `None` before a first answer, and while reads fail.
     pub active: Option<bool>,
     /// Whether its standing readings have been reported as costly.
@@ -106,7 +108,8 @@ pub(super) struct Entry {
 impl Entry {
     /// Where background work for it goes, given the lane that cheap work would take.
     pub fn lane(&self, cheap: Lane) -> Lane {
-        let costly = self.cost.map_or(cheap == Lane::Streams, |cost| cost > COSTLY);
+        let costly =
+            self.cost.map_or(cheap == Lane::Streams, |cost| cost.min(self.cost_before.unwrap_or(cost)) > COSTLY);
         if costly && cheap > Lane::Calls { Lane::Costly } else { cheap }
     }
 }
@@ -148,6 +151,7 @@ impl Timetable {
             standing: None,
             timers: [None; 2],
             cost: None,
+            cost_before: None,
             active: None,
             reported: false,
             ended: watch::Sender::new(()),
@@ -266,6 +270,7 @@ impl Timetable {
         self.release(lane, cost, cost > COSTLY, now);
         let Some(entry) = self.entries.get_mut(&key) else { return };
         entry.last = Some((now, entry.running.take().unwrap_or(0)));
+        entry.cost_before = entry.cost;
         // A read that failed before the server had any work says nothing of the cost.
         entry.cost =
             Some(cost).filter(|cost| active.is_some() || *cost > COSTLY).or(entry.cost).or(Some(Duration::ZERO));
