@@ -88,15 +88,11 @@ pub fn text(report: &Report) -> String {
     lines.join("\n")
 }
 
-fn rounded(value: f64) -> Number {
-    Number((value * 1000.0).round() / 1000.0)
-}
-
 fn figures(figures: Figures) -> Value {
     json!({
-        "workerSeconds": rounded(figures.worker_seconds),
-        "waitP95Seconds": rounded(figures.wait_p95),
-        "lateShare": rounded(figures.late_share),
+        "workerSeconds": Number(figures.worker_seconds),
+        "waitP95Seconds": Number(figures.wait_p95),
+        "lateShare": Number(figures.late_share),
         "waitMet": figures.is_met,
     })
 }
@@ -119,19 +115,19 @@ pub fn json(report: &Report) -> Value {
             "workload": workload.name,
             "jobs": workload.jobs,
             "record": workload.reach.as_ref().map(|reach| {
-                json!({"from": rounded(reach.from), "until": rounded(reach.until), "whole": reach.is_whole})
+                json!({"from": Number(reach.from), "until": Number(reach.until), "whole": reach.is_whole})
             }),
             "observed": {
-                "waitP95Seconds": workload.observed_wait.map(rounded),
+                "waitP95Seconds": workload.observed_wait.map(Number),
                 "waitIsInferred": workload.infers_waits(),
-                "jobSeconds": rounded(workload.job_seconds),
+                "jobSeconds": Number(workload.job_seconds),
             },
             "simulated": workload.ways.iter().map(way).collect::<Vec<_>>(),
             "notes": workload.notes,
         })
     };
     let totals = totals(&report.workloads).into_iter().map(
-        |total| json!({"signal": total.signal, "workerSeconds": rounded(total.worker_seconds), "waitsMet": total.met}),
+        |total| json!({"signal": total.signal, "workerSeconds": Number(total.worker_seconds), "waitsMet": total.met}),
     );
     json!({
         "workloads": report.workloads.iter().map(workload).collect::<Vec<_>>(),

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::{
     Admitted, FIRST_POLL_SECONDS, Group, HealthReport, Journal, Number, Owners, Period, Point, Status, epoch,
-    group::QuotaShares, health::Announcer, journal::Latest, now, status::StatusContext, timeline::Timeline,
+    group::QuotaShares, health::Announcer, journal::Summary, now, status::StatusContext, timeline::Timeline,
 };
 use crate::{
     control::{
@@ -50,7 +50,7 @@ pub struct Feed {
     pub platform: Mutex<Option<Platform>>,
     standing: Mutex<Standing>,
     journal: Arc<Journal>,
-    decided: Mutex<Option<Latest>>,
+    decided: Mutex<Option<Summary>>,
     timeline: Mutex<Timeline>,
 }
 

@@ -34,9 +34,6 @@ pub(super) struct Summary {
     trouble: Option<(Condition, Option<Cause>)>,
 }
 
-/// What a feed remembers of its latest change.
-pub(super) type Latest = Summary;
-
 impl Summary {
     /// In the same health, and within 2 workers or a fifth.
     fn is_near(self, other: Self) -> bool {
@@ -121,7 +118,7 @@ struct Lines {
 }
 
 impl Journal {
-    pub(super) fn record(&self, status: &Status, before: &mut Option<Latest>) {
+    pub(super) fn record(&self, status: &Status, before: &mut Option<Summary>) {
         let (decision, health) = (&status.decision, status.condition());
         let summary = Summary {
             workers: decision.desired_workers,

@@ -39,8 +39,16 @@ impl FromStr for Place {
     }
 }
 
-fn beside(path: &Path, ending: &str) -> PathBuf {
-    path.with_added_extension(ending)
+/// `None` for a file that cannot be locked. It cannot be written either, and can still be read.
+fn lock(path: &Path) -> Result<Option<File>, String> {
+    let Ok(lock) = File::create(path.with_added_extension("lock")) else { return Ok(None) };
+    for _ in 0..100 {
+        if !matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+            return Ok(Some(lock));
+        }
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    Err("another process holds its lock".to_owned())
 }
 
 /// A disk that hangs holds a thread of its own, and no call.
@@ -57,18 +65,7 @@ impl Place {
             }
             Self::File(path) => {
                 blocking(move || {
-                    // A file that cannot be locked cannot be written either, and can still be read.
-                    let lock = File::create(beside(&path, "lock")).ok();
-                    let is_free = |lock: &File| !matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock));
-                    let pause = || std::thread::sleep(std::time::Duration::from_millis(20));
-                    if !(0..100).any(|_| {
-                        lock.as_ref().is_none_or(is_free) || {
-                            pause();
-                            false
-                        }
-                    }) {
-                        return Err("another process holds its lock".to_owned());
-                    }
+                    let lock = lock(&path)?;
                     if path.exists() && !path.is_file() {
                         return Err("it is not a regular file".to_owned());
                     }
@@ -94,14 +91,14 @@ impl Place {
             }
             Self::File(path) => {
                 blocking(move || {
-                    let (new, _lock) = (beside(&path, "new"), held.lock);
+                    let (new, _lock) = (path.with_added_extension("new"), held.lock);
                     let replace = || {
                         let mut file = File::create(&new)?;
                         file.write_all(text.as_bytes())?;
                         file.sync_all()?;
                         // It may be some other file, named by mistake.
                         if is_torn {
-                            fs::rename(&path, beside(&path, "unreadable"))?;
+                            fs::rename(&path, path.with_added_extension("unreadable"))?;
                         }
                         fs::rename(&new, &path)
                     };

@@ -4,14 +4,13 @@ use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::Instant;
 
+use super::registry::ONE_POLL;
 use crate::model::unix_seconds;
 
 const MOST_KEPT: usize = 500;
 const LONGEST_MESSAGE: usize = 1000;
 /// KEDA tries a refused object again within this time, for as long as it exists.
 const KEPT_FOR: Duration = Duration::from_mins(20);
-/// The calls of one poll, to all of an object's triggers, come within this time.
-const ONE_POLL: Duration = Duration::from_secs(2);
 /// Kubernetes forgets an Event after an hour.
 const REPEAT_AFTER: Duration = Duration::from_mins(30);
 

@@ -21,7 +21,7 @@ use crate::{
 /// As in Kubernetes.
 const LONGEST_NAME: usize = 253;
 /// The calls of one poll, to all of an object's triggers, come within this time.
-const ONE_POLL: Duration = Duration::from_secs(2);
+pub(super) const ONE_POLL: Duration = Duration::from_secs(2);
 const LONGEST_CALL: Duration = Duration::from_secs(5);
 const EDITS_KEPT: usize = 8;
 

@@ -19,8 +19,7 @@ impl Service {
         live
     }
 
-    /// Reads the live workloads that it can in the time of one
-    /// read, and `Trigger::last_known` then gives each one's status.
+    /// Reads the live workloads that it can in the time of one read. `Trigger::last_known` then gives each one's status.
     pub async fn survey(&self) -> Vec<Trigger> {
         let live = self.live();
         // Oldest first, so that those whom one survey did not reach lead the next.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{extract::State, http::Uri, response::Response};
 use maud::{Markup, html};
 
-use super::{Frame, parameter};
+use super::{Frame, or_dash, parameter};
 use crate::{
     control::totals::{DAY_SECONDS, DAYS_KEPT, Day, day_of},
     engine::service::Service,
@@ -56,7 +56,7 @@ impl Sum {
         html! {
             td { span class={ "badge " (class) } { (word) } }
             td.number { (grouped(self.started)) }
-            td.number { (self.late_share().map_or("–".to_owned(), |share| format!("{:.1}%", 100.0 * share))) }
+            td.number { (or_dash(self.late_share().map(|share| format!("{:.1}%", 100.0 * share)))) }
             td.number { (hours(self.worker_seconds)) }
         }
     }

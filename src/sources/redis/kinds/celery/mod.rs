@@ -50,7 +50,7 @@ struct Celery {
     pattern: Option<WildMatch>,
     pools: Mutex<Pools>,
     /// Nothing in the broker tells, so the user must.
-    acks_late: Option<bool>,
+    acks_late: bool,
     period: Duration,
     heartbeats: OnceLock<Arc<Heartbeats>>,
     /// What the broker held at the last reading.
@@ -67,7 +67,7 @@ fn parse(keys: &mut Keys) -> AnyQueue {
         broker: Broker::parse(keys),
         pattern: keys.text("workerPattern").map(|pattern| WildMatch::new(&pattern)),
         pools: Mutex::default(),
-        acks_late: keys.flag("acksLate"),
+        acks_late: keys.flag("acksLate") == Some(true),
         period: Duration::from_secs_f64(period.min(roster::LONGEST_PERIOD)),
         heartbeats: OnceLock::new(),
         waiting_before: AtomicU64::new(0),
@@ -115,7 +115,7 @@ impl Queue for Celery {
         let workers = &heard.workers;
         let running = workers.iter().map(|worker| worker.active.map(f64::from)).sum::<Option<f64>>();
         let running = running.filter(|_| heard.incomplete.is_none());
-        let acknowledged_late = running.filter(|_| self.acks_late == Some(true)).unwrap_or(0.0);
+        let acknowledged_late = running.filter(|_| self.acks_late).unwrap_or(0.0);
         reading.prefetched = Some((held.due - acknowledged_late).max(0.0));
         reading.ready_workers = heard.incomplete.is_none().then_some(workers.len() as u32);
         // The same workers give `running`, so the two make a true job time even where they serve other queues too.
